@@ -1,0 +1,60 @@
+package webhook
+
+import "time"
+
+// MaxResponseBody is how much of a receiver's reply is kept.
+const MaxResponseBody = 4 << 10
+
+// Trigger says why an attempt was made.
+type Trigger string
+
+// The triggers.
+const (
+	TriggerFirst    Trigger = "first"
+	TriggerRetry    Trigger = "retry"
+	TriggerProbe    Trigger = "probe"    // checks whether an outage is over
+	TriggerRecovery Trigger = "recovery" // a retry pulled forward after an outage
+	TriggerReplay   Trigger = "replay"
+	TriggerResend   Trigger = "resend"
+	TriggerTest     Trigger = "test"
+)
+
+// Verdict is what an attempt says about its endpoint.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Accepted  Verdict = iota // any 2xx
+	Rejected                 // the receiver works, and did not take this event
+	Down                     // DNS, connection or TLS error, timeout, 502, 503, 504
+	Throttled                // 429
+	Gone                     // 410
+	OurFault                 // no descriptors, or our proxy or resolver is unreachable
+)
+
+// Result is what came of one request.
+type Result struct {
+	Verdict  Verdict
+	Status   int    // zero when no reply came
+	Error    string // in plain words; never holds a URL's path, query or credentials
+	Duration time.Duration
+	// RetryAfter is what a 429 or 503 asked for, at most MaxRetryAfter.
+	RetryAfter time.Duration
+	Body       []byte // the start of the reply, as it came
+	Location   string // where a 3xx pointed
+	Signature  string // the signature header that was sent
+}
+
+// MaxRetryAfter is the longest that a receiver can hold its endpoint.
+const MaxRetryAfter = time.Hour
+
+// Attempt is the record of one request to a receiver.
+type Attempt struct {
+	ID       ID // its stamp is when the request began
+	Event    Stamp
+	Endpoint Stamp
+	Revision int64 // the version of the endpoint's settings that it used
+	Sequence int64
+	Trigger  Trigger
+	Result
+}

@@ -1,0 +1,67 @@
+package webhook
+
+import (
+	"net/url"
+	"time"
+)
+
+// Status says whether an endpoint is sent to.
+type Status string
+
+// The statuses.
+const (
+	Enabled  Status = "enabled"
+	Paused   Status = "paused"   // deliveries wait
+	Disabled Status = "disabled" // deliveries are skipped
+	Deleted  Status = "deleted"  // kept only for its history
+)
+
+// Ordering says which of an endpoint's deliveries must not overtake each other.
+type Ordering string
+
+// The orderings.
+const (
+	Unordered         Ordering = "none"
+	OrderedByKey      Ordering = "key"
+	OrderedByEndpoint Ordering = "endpoint"
+)
+
+// Endpoint is a receiver's URL with its settings. A stored one is shared
+// between goroutines, so a change makes a copy.
+type Endpoint struct {
+	ID      ID     `json:"-"`
+	Account string `json:"-"`
+	// Version is the account's settings version when this endpoint last changed.
+	Version int64 `json:"-"`
+	// Target is URL, parsed, with the password if it has one.
+	Target *url.URL `json:"-"`
+
+	Settings
+	Secrets        []Secret  `json:"secrets"` // newest first
+	DisabledReason Reason    `json:"disabled_reason,omitzero"`
+	UpdatedAt      time.Time `json:"updated_at"`
+	// URLVersion rises when the URL changes: proof holds for one URL only.
+	URLVersion int64 `json:"url_version"`
+	// Epoch rises when past failures stop counting: a new URL, or enabling.
+	Epoch int64 `json:"epoch"`
+	// Reordering holds sending while a job applies a new Ordering to the backlog.
+	Reordering bool `json:"reordering,omitzero"`
+}
+
+// Secret signs deliveries until it expires.
+type Secret struct {
+	Text      string    `json:"text"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"` // zero for the current one
+}
+
+// OrderKey returns what e's delivery must wait its turn on, or "" for nothing.
+func (ep *Endpoint) OrderKey(eventKey string) string {
+	switch ep.Ordering {
+	case OrderedByKey:
+		return eventKey
+	case OrderedByEndpoint:
+		return "\n" // no event's own key holds a control character
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,124 @@
+package webhook
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Limits on an event.
+const (
+	MaxData      = 1 << 20
+	MaxDataDepth = 128
+	MaxName      = 255 // bytes in an account, a type or a key
+)
+
+// IdempotencyWindow is how long an idempotency key is remembered.
+const IdempotencyWindow = 72 * time.Hour
+
+// Priority orders the deliveries that wait for one endpoint.
+type Priority uint8
+
+// The priorities, most urgent first.
+const (
+	High Priority = iota
+	Normal
+	Low
+)
+
+var priorityNames = [...]string{"high", "normal", "low"}
+
+func (p Priority) String() string { return priorityNames[p] }
+
+// ParsePriority reads a priority's name.
+func ParsePriority(name string) (Priority, error) {
+	for p, known := range priorityNames {
+		if name == known {
+			return Priority(p), nil
+		}
+	}
+	return Normal, Invalid("priority", "must be high, normal or low")
+}
+
+// Event is something that happened to an account. It never changes once stored.
+type Event struct {
+	ID          ID
+	Account     string
+	Type        string
+	Priority    Priority
+	OrderingKey string
+	Reference   string    // the platform's own id of the object
+	APIVersion  string    // the version of Data's shape
+	OccurredAt  time.Time // zero unless the publisher gave it
+	Data        []byte    // JSON, exactly as published
+}
+
+// Validate checks all but Data, which the parser has seen.
+func (e *Event) Validate() error {
+	if err := CheckAccount(e.Account); err != nil {
+		return err
+	}
+	if err := CheckType("type", e.Type); err != nil {
+		return err
+	}
+	if err := CheckText("ordering_key", e.OrderingKey, MaxName); err != nil {
+		return err
+	}
+	if err := CheckText("reference", e.Reference, MaxName); err != nil {
+		return err
+	}
+	return CheckText("api_version", e.APIVersion, MaxName)
+}
+
+// Fingerprint tells a repeat of an event from another use of its idempotency key.
+func (e *Event) Fingerprint() []byte {
+	h := sha256.New()
+	_, _ = fmt.Fprintf(h, "%s\n%d\n%s\n%s\n%s\n%d\n", e.Type, e.Priority, e.OrderingKey, e.Reference, e.APIVersion, e.OccurredAt.UnixMilli())
+	h.Write(e.Data)
+	return h.Sum(nil)[:16]
+}
+
+// CheckAccount checks an account's name.
+func CheckAccount(name string) error {
+	if name == "" {
+		return Missing("account")
+	}
+	return CheckText("account", name, MaxName)
+}
+
+// CheckText checks one line of a user's text.
+func CheckText(field, text string, limit int) error {
+	switch {
+	case len(text) > limit:
+		return Invalid(field, "is %d bytes long; the limit is %d", len(text), limit)
+	case !utf8.ValidString(text):
+		return Invalid(field, "is not valid UTF-8")
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return Invalid(field, "must not hold control characters, such as a newline or NUL")
+	}
+	return nil
+}
+
+// CheckType checks the name of an event type.
+func CheckType(field, name string) error {
+	if name == "" {
+		return Missing(field)
+	}
+	if err := CheckText(field, name, MaxName); err != nil {
+		return err
+	}
+	for part := range strings.SplitSeq(name, ".") {
+		if part == "" || strings.ContainsFunc(part, foreignToType) {
+			return Invalid(field, `%q is not an event type: use dot-separated names of letters, digits, "_", "-", "/" and ":"`, name)
+		}
+	}
+	return nil
+}
+
+func foreignToType(r rune) bool {
+	alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+	return !alphanumeric && !strings.ContainsRune("_-/:", r)
+}

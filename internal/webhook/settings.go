@@ -1,0 +1,127 @@
+package webhook
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Limits and defaults of an endpoint's settings.
+const (
+	DefaultMaxConcurrency = 100
+	MaxConcurrency        = 10_000
+	MinTimeout            = time.Second
+	MaxTimeout            = 30 * time.Second
+	MaxRetries            = 50
+	// MaxWait is how long a delivery may wait, whatever for.
+	MaxWait = 7 * Day
+
+	maxPatterns    = 500
+	maxDescription = 2000
+	maxMetadata    = 50
+)
+
+// Settings are the fields of an endpoint that its owner may set.
+type Settings struct {
+	URL            string            `json:"url" doc:"Where events are POSTed. A user and password in it become Basic auth."`
+	EnabledEvents  []string          `json:"enabled_events" doc:"Event types to receive: exact, \"order.*\" for all below \"order.\", or \"*\" (the default)."`
+	Description    string            `json:"description"`
+	Metadata       map[string]string `json:"metadata" doc:"Up to 50 pairs for your own use."`
+	Status         Status            `json:"status" enum:"enabled,paused,disabled" doc:"Deliveries wait while paused, and are skipped while disabled."`
+	Timeout        Duration          `json:"timeout,omitzero" doc:"1s to 30s. Unset, the server's --timeout holds."`
+	RetrySchedule  []Duration        `json:"retry_schedule,omitzero" doc:"The gaps between attempts; [] for no retries. Unset, the server's --retry-schedule holds."`
+	MaxConcurrency int               `json:"max_concurrency" doc:"The most requests open at once (default 100)."`
+	RateLimit      float64           `json:"rate_limit,omitzero" doc:"The most requests a second. Unset, there is no limit."`
+	Ordering       Ordering          `json:"ordering" enum:"none,key,endpoint" doc:"Send in publish order, one at a time, per ordering_key or for the whole endpoint."`
+}
+
+// DefaultSettings returns what a new endpoint starts from.
+func DefaultSettings() Settings {
+	return Settings{
+		EnabledEvents:  []string{"*"},
+		Status:         Enabled,
+		MaxConcurrency: DefaultMaxConcurrency,
+		Ordering:       Unordered,
+	}
+}
+
+// Validate checks all but the URL, which [ParseURL] does, and trims what
+// people paste with spaces around it.
+func (s *Settings) Validate() error {
+	if err := s.validatePatterns(); err != nil {
+		return err
+	}
+	if err := s.validateNotes(); err != nil {
+		return err
+	}
+	switch {
+	case !slices.Contains([]Status{Enabled, Paused, Disabled}, s.Status):
+		return Invalid("status", "must be enabled, paused or disabled")
+	case !slices.Contains([]Ordering{Unordered, OrderedByKey, OrderedByEndpoint}, s.Ordering):
+		return Invalid("ordering", "must be none, key or endpoint")
+	case s.Timeout != 0 && (s.Timeout.Std() < MinTimeout || s.Timeout.Std() > MaxTimeout):
+		return Invalid("timeout", "must be between %s and %s", MinTimeout, MaxTimeout)
+	case s.MaxConcurrency < 1 || s.MaxConcurrency > MaxConcurrency:
+		return Invalid("max_concurrency", "must be between 1 and %d", MaxConcurrency)
+	case s.RateLimit != 0 && (s.RateLimit < 0.001 || s.RateLimit > 1e6):
+		return Invalid("rate_limit", "must be between 0.001 and 1000000 requests a second")
+	}
+	return CheckSchedule("retry_schedule", s.RetrySchedule)
+}
+
+// CheckSchedule checks the gaps of a retry ladder.
+func CheckSchedule(field string, gaps []Duration) error {
+	if len(gaps) > MaxRetries {
+		return Invalid(field, "has %d gaps; the limit is %d", len(gaps), MaxRetries)
+	}
+	var span time.Duration
+	for _, gap := range gaps {
+		if gap <= 0 {
+			return Invalid(field, "every gap must be longer than zero")
+		}
+		if span += gap.Std(); gap.Std() > MaxWait || span > MaxWait {
+			return Invalid(field, "spans more than 7 days, after which a delivery expires")
+		}
+	}
+	return nil
+}
+
+func (s *Settings) validatePatterns() error {
+	const field = "enabled_events"
+	if len(s.EnabledEvents) == 0 || len(s.EnabledEvents) > maxPatterns {
+		return Invalid(field, `must name between 1 and %d event types; ["*"] means all`, maxPatterns)
+	}
+	for i, pattern := range s.EnabledEvents {
+		pattern = strings.TrimSpace(pattern)
+		s.EnabledEvents[i] = pattern
+		if pattern != "*" && CheckType(field, strings.TrimSuffix(pattern, ".*")) != nil {
+			return Invalid(field, `%.80q is not an event type ("order.paid"), a family ("order.*") or "*"`, pattern)
+		}
+	}
+	return nil
+}
+
+func (s *Settings) validateNotes() error {
+	if err := checkNote("description", s.Description); err != nil {
+		return err
+	}
+	if len(s.Metadata) > maxMetadata {
+		return Invalid("metadata", "has %d keys; the limit is %d", len(s.Metadata), maxMetadata)
+	}
+	for key, value := range s.Metadata {
+		if err := CheckText("metadata", key, MaxName); err != nil {
+			return err
+		}
+		if err := checkNote("metadata."+key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var lineBreaks = strings.NewReplacer("\n", " ", "\r", " ", "\t", " ")
+
+// checkNote checks free text, which may run over several lines.
+func checkNote(field, text string) error {
+	return CheckText(field, lineBreaks.Replace(text), maxDescription)
+}

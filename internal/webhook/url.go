@@ -1,0 +1,97 @@
+package webhook
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/idna"
+)
+
+const maxURL = 4096
+
+// Mask stands in for a credential wherever one would be shown.
+const Mask = "********"
+
+// hostNames allows "_", which real hosts use, though the standard does not.
+var hostNames = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false), idna.VerifyDNSLength(true))
+
+// ParseURL reads an http or https URL as people paste it. The path and query
+// keep their bytes; the host comes back in lower-case ASCII. Errors do not
+// repeat the URL, which may hold a secret.
+func ParseURL(field, text string) (*url.URL, error) {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "#")
+	if text == "" {
+		return nil, Missing(field)
+	}
+	if err := CheckText(field, text, maxURL); err != nil {
+		return nil, err
+	}
+	u, err := url.Parse(text)
+	if err != nil {
+		return nil, Invalid(field, `is not a valid URL: check its host, its port and every "%%"`)
+	}
+	if u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
+		return nil, Invalid(field, "must start with https:// and a host")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return nil, Invalid(field, "has a port outside 1 to 65535")
+	}
+	if _, err := netip.ParseAddr(u.Hostname()); err != nil {
+		host, err := hostNames.ToASCII(strings.TrimSuffix(u.Hostname(), "."))
+		if err != nil || strings.ContainsFunc(host, func(r rune) bool { return r == ':' || r != '.' && foreignToType(r) }) {
+			return nil, Invalid(field, "does not have a valid host name")
+		}
+		if strings.HasSuffix(u.Hostname(), ".") {
+			host += "."
+		}
+		if port := u.Port(); port != "" {
+			host += ":" + port
+		}
+		u.Host = host
+	}
+	u.RawQuery = escapeUnsendable(u.RawQuery)
+	return u, nil
+}
+
+// escapeUnsendable encodes only what a request line cannot carry.
+func escapeUnsendable(query string) string {
+	var out strings.Builder
+	for _, r := range query {
+		if r == ' ' || r > '~' {
+			out.WriteString(url.PathEscape(string(r)))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// MaskedURL returns u with its password hidden, or its user where that stands
+// alone, as tokens do.
+func MaskedURL(u *url.URL) string {
+	if u.User == nil {
+		return u.String()
+	}
+	user := Mask
+	if password, _ := u.User.Password(); password != "" {
+		user = url.User(u.User.Username()).String() + ":" + Mask
+	}
+	bare := *u
+	bare.User = nil
+	return strings.Replace(bare.String(), "://", "://"+user+"@", 1)
+}
+
+// HostPort returns the host and port that u is reached at.
+func HostPort(u *url.URL) string {
+	port := strings.TrimLeft(u.Port(), "0")
+	if port == "" {
+		port = "443"
+		if u.Scheme == "http" {
+			port = "80"
+		}
+	}
+	return net.JoinHostPort(strings.TrimSuffix(u.Hostname(), "."), port)
+}
