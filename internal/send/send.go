@@ -1,0 +1,103 @@
+// Package send makes one attempt: it renders an event, signs it, POSTs it and
+// says what came of it.
+package send
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"math"
+	"net/url"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/egress"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+const (
+	defaultTimeout   = 15 * time.Second
+	defaultUserAgent = "Doorbell"
+	checkTimeout     = 2 * time.Second // someone waits for CheckURL
+)
+
+// Config holds a Sender's settings.
+type Config struct {
+	Guard          egress.Guard
+	Resolver       egress.Resolver // nil: the system's
+	RootCAs        *x509.CertPool  // nil: the system's
+	Timeout        time.Duration   // unless the endpoint has its own; zero: 15s
+	MaxConnections int             // idle ones included; zero: no limit
+	UserAgent      string
+}
+
+// Sender sends webhooks. It is safe for concurrent use.
+type Sender struct {
+	timeout   time.Duration
+	userAgent string
+	pool      *pool
+}
+
+// New returns a Sender, which must be closed.
+func New(config Config) *Sender { return newSender(config, egress.ConnectTCP) }
+
+func newSender(config Config, connect egress.ConnectFunc) *Sender {
+	config.MaxConnections = cmp.Or(config.MaxConnections, math.MaxInt32)
+	return &Sender{
+		timeout:   cmp.Or(config.Timeout, defaultTimeout),
+		userAgent: cmp.Or(config.UserAgent, defaultUserAgent),
+		pool:      newPool(config, connect),
+	}
+}
+
+// Close closes every connection. Attempts that are under way end as our fault.
+func (s *Sender) Close() { s.pool.close() }
+
+// CheckURL is the check at registration. It accepts a name that does not
+// resolve now, since every connection is checked again.
+func (s *Sender) CheckURL(ctx context.Context, field string, u *url.URL) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	_, err := s.pool.dialer.Allowed(ctx, egress.Scheme(u.Scheme), u.Hostname())
+	if refusal, ok := errors.AsType[egress.RefusedError](err); ok {
+		return webhook.Refuse(webhook.CodeURLRefused, field, "%s", refusal)
+	}
+	return nil
+}
+
+// Send makes one attempt, and returns within the endpoint's timeout.
+func (s *Sender) Send(ctx context.Context, m Message) webhook.Result {
+	start := time.Now()
+	id := m.id()
+	body := newBuffer(len(m.Event.Data) + envelopeRoom)
+	body.bytes = m.appendBody(body.bytes, id)
+	signatures, err := m.sign(id, body.bytes)
+	if err != nil {
+		return webhook.Result{Verdict: webhook.OurFault, Error: "the request cannot be signed: " + err.Error()}
+	}
+
+	timeout := cmp.Or(m.Endpoint.Timeout.Std(), s.timeout)
+	x := &exchange{pool: s.pool, body: body, timeout: timeout, deadline: start.Add(timeout)}
+	result := x.run(ctx, m.Endpoint.Target, m.header(id, signatures, s.userAgent))
+	result.Signature = signatures
+	result.Duration = time.Since(start)
+	return result
+}
+
+// Request is a request as it is shown to people.
+type Request struct {
+	URL     string
+	Headers map[string]string // by lower-case name
+	Body    []byte
+}
+
+// Describe returns what Send sent for m, with credentials masked. It is given
+// the signature header's value because the secrets may since have changed.
+func (s *Sender) Describe(m Message, signature string) Request {
+	id := m.id()
+	return Request{
+		URL:     webhook.MaskedURL(m.Endpoint.Target),
+		Headers: masked(m.header(id, signature, s.userAgent)),
+		Body:    m.appendBody(nil, id),
+	}
+}
