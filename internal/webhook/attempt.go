@@ -1,6 +1,9 @@
 package webhook
 
-import "time"
+import (
+	"strconv"
+	"time"
+)
 
 // MaxResponseBody is how much of a receiver's reply is kept.
 const MaxResponseBody = 4 << 10
@@ -57,4 +60,12 @@ type Attempt struct {
 	Sequence int64
 	Trigger  Trigger
 	Result
+}
+
+// Summary says in a few words why the attempt failed.
+func (r *Result) Summary() string {
+	if r.Error != "" {
+		return r.Error
+	}
+	return "status " + strconv.Itoa(r.Status)
 }

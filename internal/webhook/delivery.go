@@ -63,34 +63,38 @@ const (
 	DisabledFailing Reason = "failing"
 )
 
-// Class is a line within an endpoint's queue. Lower ones go first.
+// Class is a line within an endpoint's queue.
 type Class uint8
 
 // The classes. Their numbers are stored.
 const (
 	ClassManual Class = iota // resends and tests
 	ClassHigh
-	ClassHighRetry
 	ClassNormal
-	ClassNormalRetry
 	ClassLow
+	ClassHighRetry
+	ClassNormalRetry
 	ClassLowRetry
 	// ClassBlocked waits behind another delivery of its ordering key, and is never read by a lane.
 	ClassBlocked
 )
 
 // FirstClass returns the class in which a delivery of priority p starts.
-func FirstClass(p Priority) Class { return ClassHigh + 2*Class(p) }
+func FirstClass(p Priority) Class { return ClassHigh + Class(p) }
+
+// RetryClass returns the class in which a delivery of priority p waits after a failure.
+func RetryClass(p Priority) Class { return ClassHighRetry + Class(p) }
+
+// IsFirst reports whether the class holds deliveries that have spent no ladder step.
+func (c Class) IsFirst() bool { return ClassHigh <= c && c <= ClassLow }
 
 // IsRetry reports whether the class holds deliveries that have failed before.
-func (c Class) IsRetry() bool {
-	return c == ClassHighRetry || c == ClassNormalRetry || c == ClassLowRetry
-}
+func (c Class) IsRetry() bool { return ClassHighRetry <= c && c <= ClassLowRetry }
 
 // Position is a delivery's place in its endpoint's queue.
 type Position struct {
 	Class Class
-	Due   int64 // Unix milliseconds; for a resend or test, its request's stamp
+	Due   int64 // Unix milliseconds
 	Event Stamp
 }
 
@@ -123,7 +127,7 @@ type Delivery struct {
 	Priority Priority
 	OrderKey string
 	Origin   Trigger // first, replay, resend or test
-	QueuedAt int64   // Unix milliseconds; with Event and Endpoint it names this stay in the queue
+	QueuedAt int64   // names this stay in the queue: Unix milliseconds, or a stamp for a resend or test
 	TriedAt  int64   // Unix milliseconds of the last failure, or zero
 	Step     int     // ladder steps spent
 	Pulled   bool    // a recovery has already pulled this step forward
@@ -139,7 +143,7 @@ type Outcome struct {
 	Delivery Delivery // as it stands afterwards
 	State    State    // Pending if it goes back to the queue
 	Reason   Reason
-	Attempt  *Attempt // nil if no request was made
+	Attempt  *Attempt
 }
 
 // Condition is what a lane has learnt of its endpoint and keeps over a restart.
@@ -155,11 +159,34 @@ type Trouble struct {
 	FailingSince time.Time `json:"failing_since,omitzero"`
 	// Failed holds up to five different events that have failed since.
 	Failed      []Stamp `json:"failed,omitzero"`
-	Down        bool    `json:"down,omitzero"` // the last failure was not a rejection
+	Down        bool    `json:"down,omitzero"` // it does not answer, as opposed to rejecting
 	BreakerOpen bool    `json:"breaker_open,omitzero"`
 	Announced   bool    `json:"announced,omitzero"` // a notice has told of this outage
 	// HoldUntil is what the receiver asked for with Retry-After.
 	HoldUntil time.Time `json:"hold_until,omitzero"`
 	// RecoveredAt is set while retries from before it are being pulled forward.
 	RecoveredAt time.Time `json:"recovered_at,omitzero"`
+}
+
+// Afresh returns what is left of t when an endpoint gets a new URL or is
+// enabled: waiting retries are due, and a notice of recovery may still be owed.
+func (t Trouble) Afresh(now time.Time) Trouble {
+	return Trouble{RecoveredAt: now, Announced: t.Announced}
+}
+
+// Route says where a delivery goes, as of the commit or read that found it.
+type Route struct {
+	Account   *Account
+	Endpoint  *Endpoint
+	Condition Condition
+}
+
+// Scan asks for an endpoint's waiting deliveries in queue order.
+type Scan struct {
+	Endpoint ID
+	From     Position
+	Through  Class
+	Limit    int
+	// MaxPayload is the largest data to bring along; zero brings none.
+	MaxPayload int
 }

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -49,26 +48,3 @@ func (d Duration) String() string {
 
 // Std returns d as the standard library's type.
 func (d Duration) Std() time.Duration { return time.Duration(d) }
-
-// TimeLayout is RFC 3339 with milliseconds, as all times go out (in UTC).
-const TimeLayout = "2006-01-02T15:04:05.000Z07:00"
-
-// latestTime keeps times within what RFC 3339 and a [Stamp] can hold.
-var latestTime = time.Date(6000, 1, 1, 0, 0, 0, 0, time.UTC)
-
-// ParseTime reads RFC 3339 or Unix seconds.
-func ParseTime(text string) (time.Time, error) {
-	text = strings.ToUpper(strings.TrimSpace(text))
-	// A space is RFC 3339's other separator, or a "+" that a query string lost.
-	if len(text) > 10 && text[10] == ' ' {
-		text = text[:10] + "T" + text[11:]
-	}
-	t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "+", 1))
-	if seconds, notNumber := strconv.ParseFloat(text, 64); notNumber == nil && math.Abs(seconds) < 1e15 {
-		t, err = time.UnixMilli(int64(math.Round(seconds*1000))), nil
-	}
-	if err != nil || t.Unix() < 0 || t.After(latestTime) {
-		return time.Time{}, fmt.Errorf(`%.40q is not a time since 1970 in RFC 3339 ("2027-01-02T09:00:00Z") or Unix seconds`, text)
-	}
-	return t.UTC(), nil
-}

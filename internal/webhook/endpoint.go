@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"net/url"
+	"slices"
 	"time"
 )
 
@@ -54,6 +55,13 @@ type Secret struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"` // zero for the current one
 }
 
+// WithoutCredentials returns a copy that is safe to show and to keep in history.
+func (ep *Endpoint) WithoutCredentials() *Endpoint {
+	bare := *ep
+	bare.URL, bare.Secrets = MaskedURL(ep.Target), nil
+	return &bare
+}
+
 // OrderKey returns what e's delivery must wait its turn on, or "" for nothing.
 func (ep *Endpoint) OrderKey(eventKey string) string {
 	switch ep.Ordering {
@@ -65,3 +73,31 @@ func (ep *Endpoint) OrderKey(eventKey string) string {
 		return ""
 	}
 }
+
+// Subscribes reports whether the endpoint's enabled events include a type.
+func (ep *Endpoint) Subscribes(eventType string) bool {
+	return slices.ContainsFunc(ep.EnabledEvents, func(pattern string) bool { return TypeMatches(pattern, eventType) })
+}
+
+// Configure checks settings and makes them the endpoint's. A credential that
+// comes back masked stays what it was, unless the host has changed.
+func (ep *Endpoint) Configure(next Settings) error {
+	target, err := ParseURL("url", next.URL)
+	if err != nil {
+		return err
+	}
+	if password, _ := target.User.Password(); password == Mask || target.User.Username() == Mask {
+		if ep.Target == nil || ep.Target.User == nil || !sameOrigin(ep.Target, target) || maskedUser(ep.Target.User) != maskedUser(target.User) {
+			return Invalid("url", "holds a masked password; give the real one, or leave it out")
+		}
+		target.User = ep.Target.User
+	}
+	if err := next.Validate(); err != nil {
+		return err
+	}
+	next.URL = target.String()
+	ep.Settings, ep.Target = next, target
+	return nil
+}
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && HostPort(a) == HostPort(b) }

@@ -1,6 +1,9 @@
 package webhook
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Code names a kind of refusal. Clients may rely on it.
 type Code string
@@ -20,9 +23,9 @@ const (
 	CodeMethod              Code = "method_not_allowed"
 	CodeConflict            Code = "conflict"
 	CodeIdempotencyConflict Code = "idempotency_conflict"
+	CodeRateLimited         Code = "rate_limited"
 	CodeOverloaded          Code = "overloaded"
 	CodeUnavailable         Code = "unavailable"
-	CodeInternal            Code = "internal"
 )
 
 // Error is a refusal whose text is fit to show to the caller.
@@ -54,3 +57,9 @@ func Missing(field string) error { return Refuse(CodeMissing, field, "is require
 
 // NotFound says that there is no such thing, or that it is another account's.
 func NotFound(thing string) error { return Refuse(CodeNotFound, "", "no such %s", thing) }
+
+// HasCode reports whether err is a refusal with this code.
+func HasCode(err error, code Code) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Code == code
+}

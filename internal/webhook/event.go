@@ -118,6 +118,23 @@ func CheckType(field, name string) error {
 	return nil
 }
 
+// Family returns what the types of a pattern such as "order.*" begin with.
+func Family(pattern string) (prefix string, isFamily bool) { return strings.CutSuffix(pattern, "*") }
+
+// CheckPattern checks an event type, a family such as "order.*", or "*".
+func CheckPattern(field, pattern string) error {
+	if pattern != "*" && CheckType(field, strings.TrimSuffix(pattern, ".*")) != nil {
+		return Invalid(field, `%.80q is not an event type ("order.paid"), a family ("order.*") or "*"`, pattern)
+	}
+	return nil
+}
+
+// TypeMatches reports whether a type fits a pattern. The empty one fits all.
+func TypeMatches(pattern, eventType string) bool {
+	prefix, isFamily := Family(pattern)
+	return pattern == "" || pattern == eventType || isFamily && strings.HasPrefix(eventType, prefix)
+}
+
 func foreignToType(r rune) bool {
 	alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 	return !alphanumeric && !strings.ContainsRune("_-/:", r)

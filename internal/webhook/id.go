@@ -84,3 +84,8 @@ func (k Kind) Parse(text string) (ID, bool) {
 
 // IsZero reports whether id names nothing.
 func (id ID) IsZero() bool { return id.Stamp == 0 }
+
+// Noun returns what an id of this kind names.
+func (k Kind) Noun() string { return nouns[k] }
+
+var nouns = map[Kind]string{KindEvent: "event", KindEndpoint: "endpoint", KindAttempt: "attempt", KindJob: "job", KindKey: "key"}

@@ -21,6 +21,9 @@ const (
 	maxMetadata    = 50
 )
 
+// DefaultLadder is the gaps between attempts, unless the operator or the endpoint has others.
+const DefaultLadder = "5s,5m,30m,2h,5h,10h,14h,20h,24h"
+
 // Settings are the fields of an endpoint that its owner may set.
 type Settings struct {
 	URL            string            `json:"url" doc:"Where events are POSTed. A user and password in it become Basic auth."`
@@ -92,10 +95,9 @@ func (s *Settings) validatePatterns() error {
 		return Invalid(field, `must name between 1 and %d event types; ["*"] means all`, maxPatterns)
 	}
 	for i, pattern := range s.EnabledEvents {
-		pattern = strings.TrimSpace(pattern)
-		s.EnabledEvents[i] = pattern
-		if pattern != "*" && CheckType(field, strings.TrimSuffix(pattern, ".*")) != nil {
-			return Invalid(field, `%.80q is not an event type ("order.paid"), a family ("order.*") or "*"`, pattern)
+		s.EnabledEvents[i] = strings.TrimSpace(pattern)
+		if err := CheckPattern(field, s.EnabledEvents[i]); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -29,7 +29,7 @@ func ParseURL(field, text string) (*url.URL, error) {
 	if err := CheckText(field, text, maxURL); err != nil {
 		return nil, err
 	}
-	u, err := url.Parse(text)
+	u, err := url.Parse(escapeTarget(text))
 	if err != nil {
 		return nil, Invalid(field, `is not a valid URL: check its host, its port and every "%%"`)
 	}
@@ -52,15 +52,25 @@ func ParseURL(field, text string) (*url.URL, error) {
 		}
 		u.Host = host
 	}
-	u.RawQuery = escapeUnsendable(u.RawQuery)
 	return u, nil
 }
 
-// escapeUnsendable encodes only what a request line cannot carry.
-func escapeUnsendable(query string) string {
+// escapeTarget encodes only what a request line cannot carry. Left to itself,
+// net/url would encode such a path anew, and turn its "%2F" into "/".
+func escapeTarget(text string) string {
+	scheme, rest, _ := strings.Cut(text, "://")
+	start := strings.IndexAny(rest, "/?")
+	if start < 0 {
+		return text
+	}
 	var out strings.Builder
-	for _, r := range query {
-		if r == ' ' || r > '~' {
+	out.WriteString(scheme + "://" + rest[:start])
+	unsendable := " \"<>\\^`{|}"
+	for _, r := range rest[start:] {
+		if r == '?' {
+			unsendable = " "
+		}
+		if r > '~' || strings.ContainsRune(unsendable, r) {
 			out.WriteString(url.PathEscape(string(r)))
 		} else {
 			out.WriteRune(r)
@@ -75,13 +85,16 @@ func MaskedURL(u *url.URL) string {
 	if u.User == nil {
 		return u.String()
 	}
-	user := Mask
-	if password, _ := u.User.Password(); password != "" {
-		user = url.User(u.User.Username()).String() + ":" + Mask
-	}
 	bare := *u
 	bare.User = nil
-	return strings.Replace(bare.String(), "://", "://"+user+"@", 1)
+	return strings.Replace(bare.String(), "://", "://"+maskedUser(u.User)+"@", 1)
+}
+
+func maskedUser(user *url.Userinfo) string {
+	if password, _ := user.Password(); password != "" {
+		return url.User(user.Username()).String() + ":" + Mask
+	}
+	return Mask
 }
 
 // HostPort returns the host and port that u is reached at.

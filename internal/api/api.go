@@ -1,0 +1,123 @@
+// Package api is Doorbell's HTTP API. Each route is declared once, and serves
+// both requests and the OpenAPI document.
+package api
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/doorbellhq/doorbell/internal/manage"
+	"github.com/doorbellhq/doorbell/internal/publish"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// maxBodiesBytes bounds the request bodies that are in memory together.
+const maxBodiesBytes = 256 << 20
+
+// Config is what the API stands on.
+type Config struct {
+	Service   *manage.Service
+	Publisher *publish.Publisher
+	Meta      Meta
+	// Ready reports why the server cannot take work.
+	Ready func(context.Context) error
+}
+
+type api struct {
+	Config
+	mux      *http.ServeMux
+	routes   []*route
+	bodies   *semaphore.Weighted
+	document func() ([]byte, error)
+}
+
+// route is one operation.
+type route struct {
+	method, path string
+	id, summary  string
+	public       bool
+	permission   manage.Permission
+	params       []param
+	body         reflect.Type // documents the request
+	optionalBody bool
+	maxBody      int64 // 0 is defaultMaxBody
+	overLimit    error // says more than that the body is too large
+	status       int   // 0 is 200
+	mayRepeat    bool  // it answers 200 to a call that it has seen before
+	reply        reflect.Type
+}
+
+// New returns the API's handler.
+func New(config Config) http.Handler {
+	a := &api{Config: config, mux: http.NewServeMux(), bodies: semaphore.NewWeighted(maxBodiesBytes)}
+	a.publishRoutes()
+	a.eventRoutes()
+	a.endpointRoutes()
+	a.historyRoutes()
+	a.jobRoutes()
+	a.accountRoutes()
+	a.serverRoutes()
+	a.document = sync.OnceValues(a.openAPI)
+	a.mux.HandleFunc("/", a.noRoute)
+	return a.mux
+}
+
+// add serves a route. The handler's reply is written as JSON, and its error as a problem.
+func add[Reply any](a *api, r route, handle func(*call) (Reply, error)) {
+	r.reply = reflect.TypeFor[Reply]()
+	a.routes = append(a.routes, &r)
+	a.mux.HandleFunc(r.method+" "+r.path, func(w http.ResponseWriter, request *http.Request) {
+		c := &call{Context: request.Context(), api: a, route: &r, writer: w, request: request, status: max(r.status, http.StatusOK)}
+		defer c.releaseBody()
+		if err := c.admit(); err != nil {
+			writeProblem(w, request, err)
+			return
+		}
+		reply, err := handle(c)
+		if err == nil {
+			err = writeJSON(w, c.status, "application/json", reply)
+		}
+		if err != nil {
+			writeProblem(w, request, err)
+		}
+	})
+}
+
+// admit checks the caller and the query before any body is read.
+func (c *call) admit() (err error) {
+	if !c.route.public {
+		scheme, key, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
+		if !strings.EqualFold(scheme, "Bearer") {
+			return webhook.Refuse(webhook.CodeUnauthorized, "", `send an API key in the header "Authorization: Bearer KEY"`)
+		}
+		if c.session, err = c.api.Service.Authenticate(c, strings.TrimSpace(key)); err != nil {
+			return err
+		}
+		if err := c.session.Require(c.route.permission); err != nil {
+			return err
+		}
+	}
+	return c.parseQuery()
+}
+
+func (a *api) noRoute(w http.ResponseWriter, request *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		probe := *request
+		probe.Method = method
+		if _, pattern := a.mux.Handler(&probe); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		writeProblem(w, request, webhook.Refuse(webhook.CodeNotFound, "", "no such path; /openapi.json lists them"))
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	writeProblem(w, request, webhook.Refuse(webhook.CodeMethod, "", "this path takes %s", strings.Join(allowed, ", ")))
+}

@@ -1,0 +1,83 @@
+// Package cli is the doorbell command.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/doorbellhq/doorbell/internal/bench"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+type commands struct {
+	Serve      serveCommand       `cmd:"" help:"Store, sign and deliver events, and serve the API."`
+	Bench      bench.Command      `cmd:"" help:"Measure a server under load, on this machine."`
+	BenchRelay bench.RelayCommand `cmd:"" hidden:""`
+	Version    versionCommand     `cmd:"" help:"Print the version."`
+}
+
+// Main runs the command line, and exits on an error.
+func Main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	parser := newParser(ctx, &commands{})
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
+	parser.FatalIfErrorf(command.Run())
+}
+
+func newParser(ctx context.Context, grammar *commands) *kong.Kong {
+	return kong.Must(grammar,
+		kong.Name("doorbell"),
+		kong.Description("Doorbell delivers webhooks."),
+		kong.Vars{"ladder": webhook.DefaultLadder},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Resolvers(kong.ResolverFunc(fromFile)),
+	)
+}
+
+// fromFile reads a flag's value from the file that its variable names with "_FILE" added.
+func fromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	for _, variable := range flag.Envs {
+		path := os.Getenv(variable + "_FILE")
+		if path == "" {
+			continue
+		}
+		if os.Getenv(variable) != "" {
+			return nil, fmt.Errorf("both %s and %[1]s_FILE are set", variable)
+		}
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("%s_FILE: %w", variable, err)
+		}
+		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), nil
+	}
+	return nil, nil
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	fmt.Println("doorbell", version())
+	return nil
+}

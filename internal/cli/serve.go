@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"os"
+	"runtime/pprof"
+	"strings"
+
+	"github.com/doorbellhq/doorbell/internal/server"
+)
+
+type serveCommand struct {
+	server.Config
+	Profile string `help:"Write a CPU profile to this file." hidden:""`
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	log.SetOutput(io.Discard) // net/http's client logs what receivers send it
+	paceCollector()
+	if c.Profile != "" {
+		file, err := os.Create(c.Profile)
+		if err != nil {
+			return err
+		}
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	running, err := server.Start(ctx, c.Config, version())
+	if err != nil {
+		return err
+	}
+	fmt.Printf(`Doorbell is listening on %[1]s
+
+Publish an event:
+
+  curl %[1]s/v1/events -H "Authorization: Bearer %[2]s" \
+    -d '{"account": "acct_1", "type": "order.paid", "data": {"id": 7}}'
+
+`, running.URL, c.keyExpression())
+	return running.Wait(ctx)
+}
+
+// keyExpression is shell text that yields the admin key, which itself stays out of logs.
+func (c *serveCommand) keyExpression() string {
+	switch {
+	case c.APIKey == "":
+		return "$(cat " + shellQuote(c.APIKeyPath()) + ")"
+	case os.Getenv("DOORBELL_API_KEY_FILE") != "":
+		return "$(cat " + shellQuote(os.Getenv("DOORBELL_API_KEY_FILE")) + ")"
+	default:
+		return "$DOORBELL_API_KEY"
+	}
+}
+
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -1,0 +1,78 @@
+// Package jobs runs the changes that are too big for one transaction, a step at a time.
+package jobs
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/store"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+const (
+	pollEvery = 10 * time.Second
+	tidyEvery = time.Minute
+)
+
+// Runner takes all running jobs forward in turn, so that a long one holds up no other.
+type Runner struct {
+	store *store.Store
+	wake  chan struct{}
+}
+
+// New returns a runner.
+func New(st *store.Store) *Runner { return &Runner{st, make(chan struct{}, 1)} }
+
+// Wake says that there may be a new job.
+func (r *Runner) Wake() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until ctx ends. What it leaves is resumed at the next start.
+func (r *Runner) Run(ctx context.Context) {
+	var tidied time.Time
+	for {
+		busy, err := r.stepAll(ctx)
+		if time.Since(tidied) > tidyEvery {
+			more, tidyErr := r.store.ForgetIdempotencyKeys(ctx, time.Now())
+			if busy, err = busy || more, errors.Join(err, tidyErr); !more {
+				tidied = time.Now()
+			}
+		}
+		wait := pollEvery
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			slog.Warn("a job could not go on, and will try again", "error", err)
+			wait = time.Second
+		case busy:
+			continue
+		}
+		select {
+		case <-r.wake:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Runner) stepAll(ctx context.Context) (busy bool, failure error) {
+	for after := webhook.Stamp(0); ; {
+		running, err := r.store.RunningJobs(ctx, after)
+		if err != nil || len(running) == 0 {
+			return busy, errors.Join(failure, err)
+		}
+		for _, job := range running {
+			if err := r.store.StepJob(ctx, job); err != nil {
+				failure = err
+			}
+			busy, after = true, job.ID.Stamp
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// The node's budget in percent. Any lane may use the common part; the rest is
+// kept for lanes that answer promptly, and for those not yet tried.
+const (
+	commonShare  = 85
+	untriedShare = 5
+	accountShare = 25
+	// maxUnsettled stops sending when outcomes cannot be stored.
+	maxUnsettled = 20_000
+	// maxUnanswered is how many requests a lane may start outside the common
+	// part since its last reply: a lane that has just begun to hang takes no more.
+	maxUnanswered = 2
+	slowAfter     = time.Second
+)
+
+// load counts open requests.
+type load struct{ requests, bytes int }
+
+func (l *load) add(requests, size int) {
+	l.requests += requests
+	l.bytes += requests * size
+}
+
+func (l *load) below(limit load) bool { return l.requests < limit.requests && l.bytes < limit.bytes }
+
+func (c Config) share(percent int) load {
+	return load{max(1, c.Connections*percent/100), max(1, c.Bytes*percent/100)}
+}
+
+// budget shares the node's connections and memory.
+type budget struct {
+	open, openUntried load
+	unsettled         int
+
+	common, responsive, untried gate
+}
+
+func (b *budget) init(config Config) {
+	room := func(used *load, percent int) func(time.Time) bool {
+		limit := config.share(percent)
+		return func(time.Time) bool { return used.below(limit) && b.unsettled < maxUnsettled }
+	}
+	b.common.hasRoom = room(&b.open, commonShare)
+	b.responsive.hasRoom = room(&b.open, 100-untriedShare)
+	b.untried.hasRoom = room(&b.openUntried, untriedShare)
+}
+
+// gateFor returns the gate that l must pass, and the load that it adds to.
+func (b *budget) gateFor(now time.Time, l *lane) (*gate, *load) {
+	switch {
+	case b.common.hasRoom(now), l.unanswered >= maxUnanswered, l.health.failing(), l.slow(now):
+		return &b.common, &b.open
+	case l.host != nil:
+		return &b.untried, &b.openUntried
+	default:
+		return &b.responsive, &b.open
+	}
+}
+
+func (b *budget) drain(now time.Time) {
+	b.untried.drain(now)
+	b.responsive.drain(now)
+	b.common.drain(now)
+}
+
+// account caps the lanes of one customer together.
+type account struct {
+	settings    *webhook.Account
+	lanes       map[*lane]struct{}
+	open, limit load
+	gate        gate
+}
+
+func newAccount(settings *webhook.Account, config Config) *account {
+	a := &account{lanes: map[*lane]struct{}{}}
+	a.gate.hasRoom = func(time.Time) bool { return a.open.below(a.limit) }
+	a.configure(settings, config)
+	return a
+}
+
+func (a *account) configure(settings *webhook.Account, config Config) {
+	a.settings = settings
+	a.limit = config.share(accountShare)
+	if own := settings.Profile.Limits.Concurrency; own > 0 {
+		a.limit.requests = own
+	}
+}

@@ -1,0 +1,212 @@
+package lane
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+const (
+	idleLife    = time.Minute
+	expiryCheck = time.Hour
+)
+
+// lane sends to one endpoint.
+type lane struct {
+	scheduler *Scheduler
+	account   *account
+	endpoint  *webhook.Endpoint
+	host      *host // nil once the URL is proven
+
+	backlog backlog
+	health  health
+	limit   limit
+
+	flights    list.List // of *Flight, oldest first
+	unanswered int       // requests started since the last reply
+	wasSlow    bool      // the last reply was
+	probing    bool
+	nextStart  time.Time // by the rate limit
+	restUntil  time.Time // after a fault of our own
+	ownFaults  int
+
+	sendTurn   int
+	readTurn   webhook.Class
+	sawFailure bool // since the last start or pause: time alone disables nothing
+	disabling  bool
+	expiring   bool
+	nextExpiry time.Time
+	lastActive time.Time
+	spot       spot
+	alarm      alarm
+}
+
+func newLane(now time.Time, s *Scheduler, a *account, endpoint *webhook.Endpoint, condition webhook.Condition) *lane {
+	l := &lane{
+		scheduler:  s,
+		account:    a,
+		endpoint:   endpoint,
+		backlog:    backlog{memory: &s.memory, held: map[stay]struct{}{}},
+		health:     health{Condition: condition, pullBefore: condition.RecoveredAt},
+		limit:      newLimit(endpoint.MaxConcurrency),
+		nextExpiry: now.Add(time.Minute),
+		lastActive: now,
+	}
+	l.alarm.ring = l.review
+	l.joinHost()
+	if !condition.RecoveredAt.IsZero() {
+		l.backlog.pulled.note(retriesStart)
+	}
+	if condition.BreakerOpen {
+		l.backlog.prompt.note(queueStart)
+	}
+	return l
+}
+
+// configure applies new settings; nil means that the endpoint was deleted.
+func (l *lane) configure(now time.Time, next *webhook.Endpoint) {
+	old := l.endpoint
+	if next == nil {
+		deleted := *old
+		deleted.Status = webhook.Deleted
+		next = &deleted
+	}
+	l.endpoint = next
+	l.limit.setMax(next.MaxConcurrency)
+	if next.RateLimit != old.RateLimit {
+		l.nextStart = time.Time{}
+	}
+	if next.Status == webhook.Disabled {
+		l.disabling = false
+	}
+	if next.Epoch != old.Epoch {
+		l.disabling, l.wasSlow, l.unanswered, l.restUntil = false, false, 0, time.Time{}
+		l.limit = newLimit(next.MaxConcurrency)
+		l.leaveHost()
+		l.joinHost()
+		l.health = health{Condition: webhook.Condition{Proven: l.health.Proven, Trouble: l.health.Afresh(now)}}
+		l.pullRetries(now)
+		l.save(nil)
+	}
+	if !l.flowing() || next.Ordering != old.Ordering {
+		l.backlog.reread()
+	}
+}
+
+// paused reports whether the operator has stopped the lane, resends included.
+func (l *lane) paused() bool {
+	return l.scheduler.paused || l.account.settings.Paused || l.endpoint.Status == webhook.Deleted
+}
+
+// active reports whether the endpoint's settings let deliveries go.
+func (l *lane) active() bool {
+	return l.endpoint.Status == webhook.Enabled && !l.endpoint.Reordering && !l.disabling
+}
+
+// flowing reports whether deliveries go in their turn, as opposed to one probe at a time.
+func (l *lane) flowing() bool { return !l.paused() && l.active() && !l.health.BreakerOpen }
+
+func (l *lane) slow(now time.Time) bool {
+	oldest := l.flights.Front()
+	return l.wasSlow || oldest != nil && now.Sub(oldest.Value.(*Flight).Started) > slowAfter
+}
+
+func (l *lane) ladder() []webhook.Duration {
+	if l.endpoint.RetrySchedule != nil {
+		return l.endpoint.RetrySchedule
+	}
+	return l.scheduler.config.Ladder
+}
+
+// review does all that the lane can do now. It follows every change.
+func (l *lane) review(now time.Time) {
+	for l.startOne(now) {
+	}
+	l.tend(now)
+}
+
+// tend does everything but start requests.
+func (l *lane) tend(now time.Time) {
+	b, s := &l.backlog, l.scheduler
+	if l.endpoint.Status == webhook.Deleted {
+		b.clear()
+		b.classes[webhook.ClassManual].more = false
+	}
+	disableAt := l.disableAt()
+	if !disableAt.IsZero() && !disableAt.After(now) {
+		l.disable(webhook.DisabledFailing)
+	}
+	switch {
+	case l.endpoint.Status == webhook.Disabled && b.queued():
+		l.expire(now.Add(time.Millisecond), webhook.ReasonDisabled)
+	case !l.nextExpiry.After(now) && !l.expiring:
+		if l.nextExpiry = now.Add(expiryCheck); b.queued() {
+			l.expire(now.Add(-webhook.MaxWait), webhook.ReasonExpired)
+		}
+	}
+	l.refill(now)
+	if !l.health.RecoveredAt.IsZero() && !b.pulled.more && len(b.pulled.waiting) == 0 && b.read == nil {
+		l.health.RecoveredAt = time.Time{}
+		l.save(nil)
+	}
+
+	dropAt := later(l.lastActive.Add(idleLife), l.nextStart)
+	if b.empty() && !l.expiring && !l.disabling && disableAt.IsZero() && !dropAt.After(now) {
+		s.drop(l)
+		return
+	}
+	l.wakeAtFirstOf(now, dropAt, disableAt, l.nextExpiry, l.earliestStart(), l.health.nextProbe(), l.health.nextPrompt,
+		b.classes[webhook.ClassHighRetry].dueAt(), b.classes[webhook.ClassNormalRetry].dueAt(), b.classes[webhook.ClassLowRetry].dueAt())
+}
+
+func (l *lane) wakeAtFirstOf(now time.Time, times ...time.Time) {
+	for _, at := range times {
+		if !at.IsZero() && at.After(now) {
+			l.scheduler.alarms.set(&l.alarm, at)
+		}
+	}
+}
+
+func (n *line) dueAt() time.Time {
+	if !n.more {
+		return time.Time{}
+	}
+	return n.floor.DueAt()
+}
+
+// disableAt returns when the present failure will have lasted too long, or zero.
+func (l *lane) disableAt() time.Time {
+	if !l.active() || l.paused() {
+		l.sawFailure = false
+	}
+	if !l.health.hopeless() || !l.sawFailure {
+		return time.Time{}
+	}
+	return l.health.FailingSince.Add(l.scheduler.config.DisableAfter)
+}
+
+func (l *lane) disable(why webhook.Reason) {
+	if l.disabling || l.endpoint.Status == webhook.Disabled || l.endpoint.Status == webhook.Deleted {
+		return
+	}
+	l.disabling = true
+	l.scheduler.effects.Disable(l.endpoint, why)
+}
+
+func (l *lane) expire(queuedBefore time.Time, why webhook.Reason) {
+	if !l.expiring {
+		l.expiring = true
+		l.scheduler.effects.Expire(l.endpoint.ID, queuedBefore, why)
+	}
+}
+
+func (l *lane) save(notice *webhook.Notice) {
+	l.scheduler.effects.Save(l.endpoint.ID, l.health.Condition, notice)
+}
+
+// pullRetries makes the retries that failed before now due.
+func (l *lane) pullRetries(now time.Time) {
+	l.health.RecoveredAt, l.health.pullBefore = now, now
+	l.backlog.pulled.note(retriesStart)
+}

@@ -1,0 +1,70 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// Account returns an account that has been used.
+func (s *Session) Account(ctx context.Context, name string) (*webhook.Account, error) {
+	in, err := s.oneAccount(Read, name)
+	if err != nil {
+		return nil, err
+	}
+	account, err := s.store.CurrentAccount(ctx, in.key)
+	if err == nil && !account.Exists {
+		err = webhook.NotFound("account")
+	}
+	return account, err
+}
+
+// Accounts lists accounts by id.
+func (s *Session) Accounts(ctx context.Context, after string, limit int) ([]*webhook.Account, error) {
+	if err := s.Require(Admin); err != nil {
+		return nil, err
+	}
+	return s.store.ListAccounts(ctx, after, limit)
+}
+
+// ChangeAccount changes the fields given, and creates the account if need be.
+func (s *Session) ChangeAccount(ctx context.Context, name string, fields webhook.Patch) (*webhook.Account, error) {
+	in, err := s.oneAccount(Admin, name)
+	if err != nil {
+		return nil, err
+	}
+	delete(fields, "id")
+	delete(fields, "paused")
+	return s.store.ChangeAccount(ctx, in.name, func(account *webhook.Account) (err error) {
+		account.Profile.Tier = cmp.Or(account.Profile.Tier, webhook.TierNormal)
+		if account.Profile, err = webhook.Apply(fields, account.Profile, webhook.Profile{Tier: webhook.TierNormal}); err != nil {
+			return err
+		}
+		return account.Profile.Validate()
+	})
+}
+
+// SetPaused pauses or resumes sending for one account, or with no name for all.
+func (s *Session) SetPaused(ctx context.Context, name string, paused bool) error {
+	in, err := s.account(Admin, name)
+	if err != nil {
+		return err
+	}
+	if in.key == 0 {
+		return s.store.SetPaused(ctx, paused)
+	}
+	_, err = s.store.ChangeAccount(ctx, in.name, func(account *webhook.Account) error {
+		account.Paused = paused
+		return nil
+	})
+	return err
+}
+
+// Paused reports whether all sending is paused.
+func (s *Session) Paused(ctx context.Context) (bool, error) {
+	if err := s.Require(Admin); err != nil {
+		return false, err
+	}
+	return s.store.Paused(ctx)
+}

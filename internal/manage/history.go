@@ -1,0 +1,177 @@
+package manage
+
+import (
+	"context"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/lane"
+	"github.com/doorbellhq/doorbell/internal/send"
+	"github.com/doorbellhq/doorbell/internal/store"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// Event returns an event with its data.
+func (s *Session) Event(ctx context.Context, text string) (*webhook.Event, error) {
+	id, err := s.id(Read, webhook.KindEvent, text)
+	if err != nil {
+		return nil, err
+	}
+	return s.store.Event(ctx, id)
+}
+
+// Events lists events.
+func (s *Session) Events(ctx context.Context, account string, filter store.EventFilter, page store.Page) (none store.List[*webhook.Event], _ error) {
+	in, err := s.account(Read, account)
+	if err == nil && filter.Type != "" {
+		err = webhook.CheckPattern("type", filter.Type)
+	}
+	if err != nil {
+		return none, err
+	}
+	filter.Account = in.key
+	return s.store.ListEvents(ctx, filter, page)
+}
+
+// Resend sends an event again now: to one endpoint, or else to all that have a
+// delivery of it. It returns those endpoints.
+func (s *Session) Resend(ctx context.Context, eventID, endpointID string) (endpoints []webhook.ID, err error) {
+	event, err := s.id(Manage, webhook.KindEvent, eventID)
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := s.filterID(Manage, &scope{key: event.Account}, webhook.KindEndpoint, endpointID)
+	if err != nil {
+		return nil, err
+	}
+	if endpoint != 0 {
+		id := webhook.ID{Stamp: endpoint, Account: event.Account}
+		return []webhook.ID{id}, s.store.Resend(ctx, event, id)
+	}
+	if _, err := s.store.Event(ctx, event); err != nil {
+		return nil, err
+	}
+	deliveries, err := s.store.ListDeliveries(ctx, store.HistoryFilter{Account: event.Account, Event: event.Stamp}, store.Page{Limit: webhook.MaxEndpoints, Ascending: true})
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range deliveries.Items {
+		if err := s.store.Resend(ctx, event, d.Endpoint); err == nil {
+			endpoints = append(endpoints, d.Endpoint)
+		} else if !webhook.HasCode(err, webhook.CodeNotFound) {
+			return nil, err
+		}
+	}
+	return endpoints, nil
+}
+
+// HistoryQuery picks deliveries or attempts. Empty fields pick all.
+type HistoryQuery struct{ Account, Event, Endpoint, State string }
+
+func (s *Session) historyFilter(query HistoryQuery) (filter store.HistoryFilter, err error) {
+	in, err := s.account(Read, query.Account)
+	if err != nil {
+		return filter, err
+	}
+	if filter.Event, err = s.filterID(Read, &in, webhook.KindEvent, query.Event); err != nil {
+		return filter, err
+	}
+	if filter.Endpoint, err = s.filterID(Read, &in, webhook.KindEndpoint, query.Endpoint); err != nil {
+		return filter, err
+	}
+	if filter.Account = in.key; query.State != "" {
+		filter.State = new(webhook.State)
+		*filter.State, err = webhook.ParseState(query.State)
+	}
+	return filter, err
+}
+
+// Delivery is a delivery with, if it is pending, what it waits for in Reason.
+type Delivery struct {
+	store.DeliveryRecord
+	NextAttempt time.Time // zero if that is not known
+}
+
+// Deliveries lists deliveries.
+func (s *Session) Deliveries(ctx context.Context, query HistoryQuery, page store.Page) (result store.List[Delivery], _ error) {
+	filter, err := s.historyFilter(query)
+	if err != nil {
+		return result, err
+	}
+	records, err := s.store.ListDeliveries(ctx, filter, page)
+	if err != nil {
+		return result, err
+	}
+	paused, err := s.store.Paused(ctx)
+	if err != nil {
+		return result, err
+	}
+	type running struct {
+		route  webhook.Route
+		status lane.Status
+	}
+	lanes, now := map[webhook.ID]*running{}, time.Now()
+	for _, record := range records.Items {
+		d := Delivery{DeliveryRecord: record}
+		if d.State == webhook.Pending {
+			l := lanes[d.Endpoint]
+			if l == nil {
+				l = &running{}
+				if l.route, err = s.store.Route(ctx, d.Endpoint); err == nil {
+					l.status = s.service.Dispatcher.Status(l.route.Endpoint)
+				} else if !webhook.HasCode(err, webhook.CodeNotFound) {
+					return result, err
+				}
+				lanes[d.Endpoint] = l
+			}
+			d.Reason, d.NextAttempt = l.status.Waits(now, d.Position, l.route, paused)
+		}
+		result.Items = append(result.Items, d)
+	}
+	result.Next = records.Next
+	return result, nil
+}
+
+// Attempt is an attempt with what was sent.
+type Attempt struct {
+	*webhook.Attempt
+	Account string
+	Request send.Request
+}
+
+// Attempts lists attempts. What was sent is made again from the event and the
+// settings of the time, which saves storing it.
+func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.Page) (result store.List[Attempt], _ error) {
+	filter, err := s.historyFilter(query)
+	if err != nil {
+		return result, err
+	}
+	records, err := s.store.ListAttempts(ctx, filter, page)
+	if err != nil {
+		return result, err
+	}
+	type revision struct {
+		endpoint webhook.Stamp
+		version  int64
+	}
+	revisions, bytes := map[revision]*webhook.Endpoint{}, 0
+	for i, a := range records.Items {
+		key := revision{a.Endpoint, a.Revision}
+		if revisions[key] == nil {
+			if revisions[key], err = s.store.Revision(ctx, webhook.ID{Stamp: a.Endpoint, Account: a.ID.Account}, a.Revision); err != nil {
+				return result, err
+			}
+		}
+		event, err := s.store.Event(ctx, webhook.ID{Stamp: a.Event, Account: a.ID.Account})
+		if err != nil {
+			return result, err
+		}
+		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.ID.Stamp.Time()}
+		result.Items = append(result.Items, Attempt{a, event.Account, s.service.Sender.Describe(message, a.Signature)})
+		if bytes += len(event.Data); bytes >= store.MaxPageBytes && i+1 < len(records.Items) {
+			records.Next = &store.Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}
+			break
+		}
+	}
+	result.Next = records.Next
+	return result, nil
+}

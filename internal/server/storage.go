@@ -1,0 +1,133 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/doorbellhq/doorbell/internal/manage"
+	"github.com/doorbellhq/doorbell/internal/store"
+)
+
+const (
+	databaseFile      = "doorbell.db"
+	encryptionKeyFile = "encryption-key"
+	apiKeyFile        = "api-key"
+)
+
+func (s *Storage) path(name string) string { return filepath.Join(s.Data, name) }
+
+// APIKeyPath returns where a generated admin key is kept.
+func (s *Storage) APIKeyPath() string {
+	if path, err := filepath.Abs(s.path(apiKeyFile)); err == nil {
+		return path
+	}
+	return s.path(apiKeyFile)
+}
+
+// lock keeps a second server off a SQLite installation.
+func (s *Storage) lock() (unlock func() error, err error) {
+	if s.Database != "" {
+		return func() error { return nil }, nil
+	}
+	if err := os.MkdirAll(s.Data, 0o700); err != nil {
+		return nil, fmt.Errorf("--data: %w", err)
+	}
+	lock := flock.New(s.path("lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("--data: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another doorbell is using %s; stop it, or give this one its own --data", s.Data)
+	}
+	return lock.Unlock, nil
+}
+
+func (s *Storage) open(ctx context.Context) (*store.Store, error) {
+	if s.Database != "" && !strings.HasPrefix(s.Database, "postgres://") && !strings.HasPrefix(s.Database, "postgresql://") {
+		return nil, errors.New("--database must be a postgres:// URL; for SQLite, leave it out and use --data")
+	}
+	key, err := s.encryptionKey()
+	if err != nil {
+		return nil, err
+	}
+	st, err := store.Open(ctx, store.Config{Path: s.path(databaseFile), URL: s.Database, EncryptionKey: key})
+	if errors.Is(err, store.ErrWrongKey) {
+		err = fmt.Errorf("%w; give that one as --encryption-key", err)
+	}
+	return st, err
+}
+
+func (s *Storage) encryptionKey() ([]byte, error) {
+	const example = "make one with: openssl rand -base64 32"
+	text := s.EncryptionKey
+	if text == "" && s.Database != "" {
+		return nil, errors.New("--database needs --encryption-key; " + example)
+	}
+	if text == "" {
+		var err error
+		text, err = s.keep(encryptionKeyFile, func() (string, error) {
+			if _, err := os.Stat(s.path(databaseFile)); err == nil {
+				return "", fmt.Errorf("%s has a database but no %s file; give its encryption key as --encryption-key", s.Data, encryptionKeyFile)
+			}
+			key := make([]byte, store.KeySize)
+			_, err := rand.Read(key)
+			return base64.StdEncoding.EncodeToString(key), err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "="))
+	if err != nil || len(key) != store.KeySize {
+		return nil, errors.New("the encryption key must be base64 of 32 bytes; " + example)
+	}
+	return key, nil
+}
+
+// keep returns what a file of the data directory holds, generating it the first time.
+func (s *Storage) keep(name string, generate func() (string, error)) (string, error) {
+	kept, err := os.ReadFile(s.path(name))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return strings.TrimSpace(string(kept)), err
+	}
+	text, err := generate()
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(s.Data, 0o700); err != nil {
+		return "", err
+	}
+	// Synced and then renamed, so that a crash leaves no half of a key.
+	file, err := os.CreateTemp(s.Data, name+".*")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.WriteString(text + "\n")
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return "", err
+	}
+	return text, os.Rename(file.Name(), s.path(name))
+}
+
+// setFirstKey makes sure that there is an admin key.
+func (c *Config) setFirstKey(ctx context.Context, st *store.Store) error {
+	if c.APIKey != "" {
+		return st.SetFirstKey(ctx, c.APIKey, true)
+	}
+	key, err := c.keep(apiKeyFile, func() (string, error) { return manage.NewKeyText(), nil })
+	if err != nil {
+		return err
+	}
+	if len(key) < minKeyLength {
+		return fmt.Errorf("%s holds no key of %d characters or more; delete it to get a new one", c.path(apiKeyFile), minKeyLength)
+	}
+	return st.SetFirstKey(ctx, key, false)
+}

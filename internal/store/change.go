@@ -1,0 +1,259 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// Changes is what one commit did, as far as sending is concerned. A listener
+// takes the fields in order.
+type Changes struct {
+	Paused     *bool              // all sending was paused or resumed
+	Reread     []webhook.ID       // endpoints whose queue rows were removed or moved
+	Accounts   []*webhook.Account // have new settings
+	Settled    []*webhook.Outcome
+	Queued     []Queued
+	JobStarted bool
+	// Uncertain means that a commit may have landed unheard of.
+	Uncertain bool
+}
+
+// Queued is a delivery that can be sent once it is due.
+type Queued struct {
+	webhook.Route
+	Delivery *webhook.Delivery
+}
+
+// change is one transaction. It first reads, under its accounts' locks, the
+// counters that it will need; finish writes them back with the new rows.
+type change struct {
+	Changes
+	store *Store
+	tx    tx
+	now   time.Time
+
+	heads   map[webhook.AccountKey]*head
+	lanes   map[webhook.Stamp]*laneRow
+	keys    map[orderKey]*keyLine
+	queued  []values
+	ended   []values
+	notices map[noticeKey]*webhook.Notice
+}
+
+// head is an account's locked row.
+type head struct {
+	version   int64
+	lastEvent webhook.Stamp
+	moved     bool
+}
+
+// laneRow is an endpoint's row in lanes.
+type laneRow struct {
+	sequence  int64
+	drawn     bool
+	condition webhook.Condition
+}
+
+var (
+	insertAccount  = &bulk{statement: "INSERT INTO accounts (id, name) VALUES (?, ?) ON CONFLICT DO NOTHING"}
+	lockAccount    = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", locks: true}
+	updateHead     = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?"}
+	selectLane     = &bulk{statement: "SELECT endpoint, sequence, proven, trouble FROM lanes WHERE endpoint = ? LIMIT 1"}
+	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?"}
+	insertQueued   = &bulk{statement: `INSERT INTO queue (event, endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
+	insertEnded = &bulk{statement: "INSERT INTO deliveries (event, endpoint, account, sequence, state, reason) VALUES (?, ?, ?, ?, ?, ?)"}
+)
+
+func newChange(s *Store) *change {
+	return &change{store: s, now: time.Now(), heads: map[webhook.AccountKey]*head{}, lanes: map[webhook.Stamp]*laneRow{}}
+}
+
+// lock locks accounts, always in the same order. It creates those that come with a name.
+func (c *change) lock(accounts map[webhook.AccountKey]string) {
+	var missing, all []values
+	for _, key := range slices.Sorted(maps.Keys(accounts)) {
+		if name := accounts[key]; name != "" {
+			missing = append(missing, values{int64(key), name})
+		}
+		all = append(all, values{int64(key)})
+	}
+	c.tx.apply(insertAccount, missing, nil)
+	c.tx.lookup(lockAccount, all, func(r row) error {
+		var key, version, lastEvent int64
+		err := r.Scan(&key, &version, &lastEvent)
+		c.heads[webhook.AccountKey(key)] = &head{version: version, lastEvent: webhook.Stamp(lastEvent)}
+		return err
+	})
+}
+
+// lockAccount locks one account, creating it if it has a name, and returns its settings.
+func (c *change) lockAccount(key webhook.AccountKey, name string) (*webhook.Account, error) {
+	if c.heads[key] == nil {
+		c.lock(map[webhook.AccountKey]string{key: name})
+		if err := c.tx.flush(); err != nil {
+			return nil, err
+		}
+	}
+	head := c.heads[key]
+	if head == nil {
+		return &webhook.Account{Key: key}, nil
+	}
+	if cached := c.store.accounts.get(key); cached != nil && cached.Exists && cached.Version == head.version {
+		return cached, nil
+	}
+	return c.store.loadAccount(c.tx, key, name)
+}
+
+// readLanes reads the rows of the endpoints that will get deliveries.
+func (c *change) readLanes(endpoints ...webhook.Stamp) {
+	var args []values
+	for _, endpoint := range endpoints {
+		if c.lanes[endpoint] == nil {
+			c.lanes[endpoint] = &laneRow{}
+			args = append(args, values{int64(endpoint)})
+		}
+	}
+	c.tx.lookup(selectLane, args, func(r row) error {
+		var endpoint, sequence, proven int64
+		var trouble string
+		err := r.Scan(&endpoint, &sequence, &proven, &trouble)
+		if err == nil {
+			lane := c.lanes[webhook.Stamp(endpoint)]
+			lane.sequence = sequence
+			lane.condition, err = parseCondition(proven, trouble)
+		}
+		return err
+	})
+}
+
+func parseCondition(proven int64, trouble string) (webhook.Condition, error) {
+	if trouble == "" {
+		return webhook.Condition{Proven: proven}, nil
+	}
+	condition := webhook.Condition{Proven: proven}
+	err := json.Unmarshal([]byte(trouble), &condition.Trouble)
+	return condition, err
+}
+
+// draw returns an endpoint's next sequence number.
+func (c *change) draw(endpoint webhook.Stamp) int64 {
+	lane := c.lanes[endpoint]
+	lane.sequence++
+	lane.drawn = true
+	return lane.sequence
+}
+
+// newDelivery returns e's delivery to ep, yet to be numbered and queued.
+func (c *change) newDelivery(ep *webhook.Endpoint, e *eventHead, origin webhook.Trigger) *webhook.Delivery {
+	now := c.now.UnixMilli()
+	return &webhook.Delivery{
+		Position: webhook.Position{Class: webhook.FirstClass(e.priority), Due: now, Event: e.id},
+		Endpoint: ep.ID,
+		Type:     e.eventType,
+		Size:     e.size,
+		Priority: e.priority,
+		OrderKey: ep.OrderKey(e.orderingKey),
+		Origin:   origin,
+		QueuedAt: now,
+	}
+}
+
+// enqueue adds d to the queue. Its lane, and its key if it has one, must have been read.
+func (c *change) enqueue(account *webhook.Account, ep *webhook.Endpoint, d *webhook.Delivery) {
+	if d.OrderKey != "" && !c.claimKey(d) {
+		d.Class = webhook.ClassBlocked
+	} else {
+		c.handOff(account, ep, d)
+	}
+	c.queued = append(c.queued, values{int64(d.Event), int64(ep.ID.Stamp), d.QueuedAt, int64(ep.ID.Account), d.Sequence,
+		int64(d.Class), d.Due, d.Type, int64(d.Size), int64(d.Priority), d.OrderKey, string(d.Origin)})
+}
+
+func (c *change) handOff(account *webhook.Account, ep *webhook.Endpoint, d *webhook.Delivery) {
+	route := webhook.Route{Account: account, Endpoint: ep, Condition: c.lanes[ep.ID.Stamp].condition}
+	c.Queued = append(c.Queued, Queued{route, d})
+}
+
+// end records how a delivery that is not in the queue ended.
+func (c *change) end(d *webhook.Delivery, state webhook.State, why webhook.Reason) {
+	c.ended = append(c.ended, values{int64(d.Event), int64(d.Endpoint.Stamp), int64(d.Endpoint.Account), d.Sequence, int64(state), string(why)})
+	if state == webhook.Failed {
+		kind := webhook.NoticeFailed
+		if why == webhook.ReasonExpired {
+			kind = webhook.NoticeExpired
+		}
+		c.raise(webhook.Notice{Kind: kind, Endpoint: d.Endpoint, Count: 1, Detail: string(why)})
+	}
+}
+
+// writeRows writes the deliveries that were queued or ended so far.
+func (c *change) writeRows() {
+	c.tx.apply(insertQueued, c.queued, nil)
+	c.tx.apply(insertEnded, c.ended, nil)
+	c.queued, c.ended = nil, nil
+}
+
+func (c *change) finish() error {
+	if err := c.releaseKeys(); err != nil {
+		return err
+	}
+	var heads, sequences []values
+	for key, head := range c.heads {
+		if head.moved {
+			heads = append(heads, values{int64(head.lastEvent), int64(key)})
+		}
+	}
+	for endpoint, lane := range c.lanes {
+		if lane.drawn {
+			sequences = append(sequences, values{lane.sequence, int64(endpoint)})
+		}
+	}
+	c.tx.apply(updateHead, heads, nil)
+	c.tx.apply(updateSequence, sequences, nil)
+	c.writeRows()
+	c.writeNotices()
+	return nil
+}
+
+// writeBatch is the group commit: one round trip to lock and read, one to write.
+func (c *change) writeBatch(b batch) error {
+	accounts := map[webhook.AccountKey]string{}
+	for endpoint := range b.conditions {
+		accounts[endpoint.Account] = ""
+	}
+	for _, o := range b.outcomes {
+		if o.Delivery.OrderKey != "" || o.Delivery.Class == webhook.ClassManual {
+			accounts[o.Delivery.Endpoint.Account] = ""
+		}
+	}
+	for _, p := range b.publications {
+		if !p.Account.Exists {
+			accounts[p.Account.Key] = p.Account.Name
+		} else if _, listed := accounts[p.Account.Key]; !listed {
+			accounts[p.Account.Key] = ""
+		}
+	}
+	c.lock(accounts)
+	if err := c.writeConditions(b.conditions); err != nil {
+		return err
+	}
+	for _, notice := range b.notices {
+		c.raise(notice)
+	}
+	found := c.takeOutcomes(b.outcomes)
+	known := c.readForPublishing(b.publications)
+	if err := c.tx.flush(); err != nil {
+		return err
+	}
+	if err := c.settle(b.outcomes, found); err != nil {
+		return err
+	}
+	c.publish(b.publications, known)
+	return nil
+}

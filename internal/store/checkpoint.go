@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// checkpointPages is how long the write-ahead log grows before it is copied
+	// back. A longer one copies each busy index page less often.
+	checkpointPages = 16_000
+	walSizeLimit    = 128 << 20
+)
+
+// checkpointer copies SQLite's write-ahead log into the database beside the
+// writer, which then stands still only for the last few pages.
+type checkpointer struct {
+	conn    *sql.Conn
+	writing *sync.Mutex
+	due     chan struct{}
+	done    chan struct{}
+	startAt atomic.Int64 // pages in the log
+}
+
+func startCheckpointer(ctx context.Context, db *sql.DB, writing *sync.Mutex) (*checkpointer, error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// This is how long a slow reader can hold up the writer.
+	if _, err := conn.ExecContext(ctx, "PRAGMA busy_timeout = 50"); err != nil {
+		return nil, err
+	}
+	c := &checkpointer{conn: conn, writing: writing, due: make(chan struct{}, 1), done: make(chan struct{})}
+	c.startAt.Store(checkpointPages)
+	go c.run()
+	return c, nil
+}
+
+// committed starts a checkpoint when the log is long enough.
+func (c *checkpointer) committed(writer querier) {
+	var busy, pages, copied int64
+	_ = writer.query("PRAGMA wal_checkpoint(NOOP)", func(r row) error { return r.Scan(&busy, &pages, &copied) })
+	if startAt := c.startAt.Load(); pages >= startAt && c.startAt.CompareAndSwap(startAt, 1<<62) {
+		c.due <- struct{}{}
+	}
+}
+
+func (c *checkpointer) run() {
+	defer close(c.done)
+	for range c.due {
+		c.checkpoint("PASSIVE")
+		c.checkpoint("PASSIVE") // what was written during the first
+		c.writing.Lock()
+		restarted, pages := c.checkpoint("RESTART")
+		if restarted {
+			c.startAt.Store(checkpointPages)
+		} else {
+			c.startAt.Store(pages + checkpointPages/4)
+		}
+		c.writing.Unlock()
+	}
+}
+
+func (c *checkpointer) checkpoint(mode string) (complete bool, pages int64) {
+	var busy, copied int64
+	err := c.conn.QueryRowContext(context.Background(), "PRAGMA wal_checkpoint("+mode+")").Scan(&busy, &pages, &copied)
+	if err != nil {
+		slog.Error("cannot checkpoint the database", "error", err)
+	}
+	return err == nil && busy == 0, pages
+}
+
+func (c *checkpointer) stop() error {
+	close(c.due)
+	<-c.done
+	return c.conn.Close()
+}

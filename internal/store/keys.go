@@ -1,0 +1,52 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// KeyHash is all that is stored of an API key's text. Keys are long and
+// random, so a fast hash is enough.
+type KeyHash [sha256.Size]byte
+
+// HashKey hashes an API key's text.
+func HashKey(text string) KeyHash { return sha256.Sum256([]byte(text)) }
+
+const keyColumns = "id, account, coalesce((SELECT name FROM accounts WHERE accounts.id = api_keys.account), '') AS name, role, description, hint, revoked_at"
+
+func scanKey(r row) (*webhook.Key, error) {
+	var key webhook.Key
+	var revokedAt int64
+	err := r.Scan(&key.ID.Stamp, &key.ID.Account, &key.Account, &key.Role, &key.Description, &key.Hint, &revokedAt)
+	key.RevokedAt = moment(revokedAt)
+	return &key, err
+}
+
+// Key returns the key with this hash, revoked or not.
+func (s *Store) Key(ctx context.Context, hash KeyHash) (*webhook.Key, error) {
+	key, err := one(s.db.reader(ctx), stmt("SELECT "+keyColumns+" FROM api_keys WHERE hash = ?", hash[:]), scanKey)
+	return key, orNotFound(err, "key")
+}
+
+func (c *change) insertKey(key *webhook.Key, text string, atStart bool) error {
+	hash := HashKey(text)
+	key.ID.Stamp, key.Hint = c.store.stamps.Next(c.now, 0), text[len(text)-4:]
+	_, err := c.tx.exec(`INSERT INTO api_keys (id, account, role, hash, hint, description, at_start) VALUES (?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (hash) DO NOTHING`, key.ID.Stamp, key.ID.Account, string(key.Role), hash[:], key.Hint, key.Description, flag(atStart))
+	return err
+}
+
+// SetFirstKey makes text an admin key, unless it was revoked. With replace, it
+// takes the place of those that earlier starts set.
+func (s *Store) SetFirstKey(ctx context.Context, text string, replace bool) error {
+	return s.write(ctx, func(c *change) error {
+		if hash := HashKey(text); replace {
+			if _, err := c.tx.exec("DELETE FROM api_keys WHERE account = 0 AND at_start = 1 AND revoked_at = 0 AND hash <> ?", hash[:]); err != nil {
+				return err
+			}
+		}
+		return c.insertKey(&webhook.Key{Role: webhook.RoleAdmin, Description: "The first admin key"}, text, true)
+	})
+}

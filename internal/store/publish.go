@@ -1,0 +1,187 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// ErrStale means that the account's settings changed after matching: match again.
+var ErrStale = errors.New("the account's settings have changed")
+
+// Publication is an event that has been checked and matched.
+type Publication struct {
+	Event          *webhook.Event
+	IdempotencyKey string
+	Account        *webhook.Account // the settings that Endpoints were matched under
+	Endpoints      []*webhook.Endpoint
+
+	Receipt Receipt
+	Err     error
+
+	packed      *[]byte
+	fingerprint []byte
+	waiter      *sync.WaitGroup
+}
+
+// Receipt says that an event is on disk.
+type Receipt struct {
+	ID         webhook.ID
+	Deliveries int
+	Repeated   bool // its idempotency key had been seen
+}
+
+var packBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Publish stores events with their deliveries, and returns when each has a
+// receipt or an error. Those of one account keep their order.
+func (s *Store) Publish(publications []*Publication) {
+	var waiter sync.WaitGroup
+	waiter.Add(len(publications))
+	for _, p := range publications {
+		p.waiter, p.packed = &waiter, packBuffers.Get().(*[]byte)
+		*p.packed = s2.Encode((*p.packed)[:cap(*p.packed)], p.Event.Data)
+		if p.IdempotencyKey != "" {
+			p.fingerprint = p.Event.Fingerprint()
+		}
+	}
+	w := s.writer
+	w.mu.Lock()
+	for _, p := range publications {
+		if w.closed {
+			p.finish(errClosed)
+		} else if !w.publications.add(p) {
+			p.finish(errOverloaded)
+		}
+	}
+	w.mu.Unlock()
+	w.signal()
+	waiter.Wait()
+}
+
+func (p *Publication) finish(err error) {
+	packBuffers.Put(p.packed)
+	p.packed, p.Err = nil, err
+	p.waiter.Done()
+}
+
+type idempotencyKey struct {
+	account webhook.AccountKey
+	key     string
+}
+
+// firstUse is the event that an idempotency key was first given with.
+type firstUse struct {
+	event       webhook.Stamp
+	deliveries  int
+	fingerprint []byte
+}
+
+var (
+	selectIdempotency = &bulk{statement: "SELECT account, key, event, deliveries, fingerprint FROM idempotency_keys WHERE account = ? AND key = ? LIMIT 1"}
+	upsertIdempotency = &bulk{statement: `INSERT INTO idempotency_keys (account, key, event, deliveries, fingerprint) VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT (account, key) DO UPDATE SET event = excluded.event, deliveries = excluded.deliveries, fingerprint = excluded.fingerprint`}
+	insertEvent = &bulk{statement: `INSERT INTO events (id, account, type, priority, ordering_key, reference, api_version, occurred_at, size, data)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
+)
+
+// readForPublishing reads sequence numbers, ordering keys and idempotency keys.
+// The map that it returns is filled by the next flush.
+func (c *change) readForPublishing(publications []*Publication) map[idempotencyKey]firstUse {
+	endpoints := make([]webhook.Stamp, 0, 2*len(publications))
+	var orderKeys []orderKey
+	var args []values
+	for _, p := range publications {
+		for _, ep := range p.Endpoints {
+			endpoints = append(endpoints, ep.ID.Stamp)
+			if key := ep.OrderKey(p.Event.OrderingKey); key != "" {
+				orderKeys = append(orderKeys, orderKey{ep.ID, key})
+			}
+		}
+		if p.IdempotencyKey != "" {
+			args = append(args, values{int64(p.Account.Key), p.IdempotencyKey})
+		}
+	}
+	c.readLanes(endpoints...)
+	c.readKeys(orderKeys)
+	known, oldest := map[idempotencyKey]firstUse{}, webhook.StampAt(c.now.Add(-webhook.IdempotencyWindow))
+	c.tx.lookup(selectIdempotency, args, func(r row) error {
+		var key idempotencyKey
+		var use firstUse
+		err := r.Scan(&key.account, &key.key, &use.event, &use.deliveries, &use.fingerprint)
+		if use.event >= oldest {
+			known[key] = use
+		}
+		return err
+	})
+	return known
+}
+
+func (c *change) publish(publications []*Publication, known map[idempotencyKey]firstUse) {
+	events := make([]values, 0, len(publications))
+	var keys []values
+	for _, p := range publications {
+		account, e := p.Account, p.Event
+		head, key := c.heads[account.Key], idempotencyKey{account.Key, p.IdempotencyKey}
+		p.Err = nil
+		if first, seen := known[key]; seen {
+			p.repeat(first)
+			continue
+		}
+		if head == nil || head.version != account.Version {
+			c.store.accounts.forget(account)
+			p.Err = ErrStale
+			continue
+		}
+		if !account.Exists {
+			c.created(account)
+		}
+		// Under the account's lock, ids rise in commit order: catching up skips nothing.
+		head.lastEvent, head.moved = c.store.stamps.Next(c.now, head.lastEvent), true
+		e.ID = webhook.ID{Stamp: head.lastEvent, Account: account.Key}
+		p.Receipt = Receipt{ID: e.ID, Deliveries: len(p.Endpoints)}
+		events = append(events, values{int64(e.ID.Stamp), int64(account.Key), e.Type, int64(e.Priority), e.OrderingKey,
+			e.Reference, e.APIVersion, millis(e.OccurredAt), int64(len(e.Data)), *p.packed})
+		if key.key != "" {
+			known[key] = firstUse{e.ID.Stamp, len(p.Endpoints), p.fingerprint}
+			keys = append(keys, values{int64(account.Key), key.key, int64(e.ID.Stamp), int64(len(p.Endpoints)), p.fingerprint})
+		}
+		c.fanOut(p)
+	}
+	c.tx.apply(insertEvent, events, nil)
+	c.tx.apply(upsertIdempotency, keys, nil)
+}
+
+func (c *change) fanOut(p *Publication) {
+	e := p.Event
+	head := &eventHead{e.ID.Stamp, e.Type, len(e.Data), e.Priority, e.OrderingKey}
+	for _, ep := range p.Endpoints {
+		d := c.newDelivery(ep, head, webhook.TriggerFirst)
+		d.Sequence, d.Payload = c.draw(ep.ID.Stamp), e
+		if ep.Status == webhook.Disabled {
+			c.end(d, webhook.Skipped, webhook.ReasonDisabled)
+		} else {
+			c.enqueue(p.Account, ep, d)
+		}
+	}
+}
+
+// created notes that the account has a row from this commit on.
+func (c *change) created(account *webhook.Account) {
+	stored := *account
+	stored.Exists = true
+	c.Accounts = append(c.Accounts, &stored)
+}
+
+func (p *Publication) repeat(first firstUse) {
+	id := webhook.ID{Stamp: first.event, Account: p.Account.Key}
+	if !bytes.Equal(first.fingerprint, p.fingerprint) {
+		p.Err = webhook.Refuse(webhook.CodeIdempotencyConflict, "idempotency_key", "was used for %s, whose content differs", webhook.KindEvent.Format(id))
+		return
+	}
+	p.Receipt = Receipt{ID: id, Deliveries: first.deliveries, Repeated: true}
+}

@@ -1,0 +1,238 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/pressly/goose/v3"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const sqliteReaders = 8
+
+func init() {
+	_, _ = sqlite.Fdatasync(true) // as durable as fsync, and cheaper where it exists
+}
+
+// sqliteEngine has one connection that writes and a pool that reads.
+type sqliteEngine struct {
+	readers  *sql.DB
+	prepared sync.Map // statement → *sql.Stmt of readers
+
+	writers     *sql.DB
+	writing     sync.Mutex // shared with the checkpointer
+	writer      *sqliteTx
+	checkpoints *checkpointer
+}
+
+func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
+	// SQLite gives its other files this one's permissions.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Close(); err != nil {
+		return nil, err
+	}
+	e := &sqliteEngine{}
+	if e.writers, err = sqlitePool(path, "auto_vacuum(INCREMENTAL)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
+		"checkpoint_fullfsync(1)", "wal_autocheckpoint(0)", "cache_size(-32768)", "temp_store(MEMORY)",
+		fmt.Sprintf("journal_size_limit(%d)", walSizeLimit)); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = e.writers.Close()
+		}
+	}()
+	if err := migrate(ctx, goose.DialectSQLite3, e.writers, "sqlite"); err != nil {
+		return nil, err
+	}
+	conn, err := e.writers.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e.writer = &sqliteTx{conn: conn, prepared: map[string]*sql.Stmt{}}
+	if e.checkpoints, err = startCheckpointer(ctx, e.writers, &e.writing); err != nil {
+		return nil, err
+	}
+	if e.readers, err = sqlitePool(path, "query_only(1)"); err != nil {
+		return nil, err
+	}
+	e.readers.SetMaxOpenConns(sqliteReaders)
+	e.readers.SetMaxIdleConns(sqliteReaders)
+	e.readers.SetConnMaxIdleTime(time.Minute)
+	return e, nil
+}
+
+func sqlitePool(path string, pragmas ...string) (*sql.DB, error) {
+	name := (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()
+	options := url.Values{"_pragma": append([]string{"busy_timeout(5000)"}, pragmas...)}
+	return sql.Open("sqlite", "file:"+name+"?"+options.Encode())
+}
+
+func (e *sqliteEngine) close() error {
+	return errors.Join(e.readers.Close(), e.checkpoints.stop(), e.writer.close(), e.writers.Close())
+}
+
+func (e *sqliteEngine) refused(err error) bool {
+	var failure *sqlite.Error
+	if !errors.As(err, &failure) {
+		return false
+	}
+	code := failure.Code() & 0xff
+	return code == sqlite3.SQLITE_CONSTRAINT || code == sqlite3.SQLITE_TOOBIG || code == sqlite3.SQLITE_MISMATCH
+}
+
+// top names the index, since SQLite's planner has no statistics here. With IN
+// and LIMIT it leaves each endpoint's rows as soon as they cannot make the page.
+func (e *sqliteEngine) top(src source) clause {
+	c := stmt("SELECT " + src.columns + " FROM " + src.table)
+	if src.index != "" {
+		c.add(" INDEXED BY " + src.index)
+	}
+	c.add(" WHERE TRUE")
+	if src.eachEndpointOf != 0 {
+		c.and("endpoint IN (SELECT id FROM endpoints WHERE account = ?)", src.eachEndpointOf)
+	}
+	for _, key := range src.prefix {
+		c.and(key.column+" = ?", key.value)
+	}
+	c.join(src.where)
+	c.join(src.page.orderBy(src.order...))
+	return c
+}
+
+type sqliteReader struct {
+	ctx    context.Context
+	engine *sqliteEngine
+}
+
+func (e *sqliteEngine) reader(ctx context.Context) reader { return sqliteReader{ctx, e} }
+
+func (r sqliteReader) queryEach(stmt *bulk, args []values, each func(row) error) error {
+	for _, row := range args {
+		if err := r.query(stmt.statement, each, row...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r sqliteReader) query(statement string, each func(row) error, args ...any) error {
+	ctx, cancel := context.WithTimeout(r.ctx, readTimeout)
+	defer cancel()
+	cached, ok := r.engine.prepared.Load(statement)
+	if !ok {
+		fresh, err := r.engine.readers.PrepareContext(ctx, statement)
+		if err != nil {
+			return err
+		}
+		if cached, ok = r.engine.prepared.LoadOrStore(statement, fresh); ok {
+			_ = fresh.Close()
+		}
+	}
+	rows, err := cached.(*sql.Stmt).QueryContext(ctx, args...)
+	return eachRow(rows, err, each)
+}
+
+func eachRow(rows *sql.Rows, err error, each func(row) error) error {
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// transact does not watch ctx: a local transaction is short, and cannot be cut off.
+func (e *sqliteEngine) transact(_ context.Context, fn func(tx) error) error {
+	e.writing.Lock()
+	defer e.writing.Unlock()
+	t := e.writer
+	t.err = nil
+	_, err := t.exec("BEGIN IMMEDIATE")
+	if err == nil {
+		err = fn(t)
+	}
+	if err == nil {
+		_, err = t.exec("COMMIT")
+	}
+	if err != nil {
+		t.err = nil
+		_, _ = t.exec("ROLLBACK") // some errors have rolled back already
+		return err
+	}
+	e.checkpoints.committed(t)
+	return nil
+}
+
+// sqliteTx runs every statement at once, and keeps the first error for flush.
+type sqliteTx struct {
+	conn     *sql.Conn
+	prepared map[string]*sql.Stmt
+	err      error
+}
+
+func (t *sqliteTx) prepare(statement string) *sql.Stmt {
+	prepared := t.prepared[statement]
+	if prepared == nil && t.err == nil {
+		if prepared, t.err = t.conn.PrepareContext(context.Background(), statement); t.err == nil {
+			t.prepared[statement] = prepared
+		}
+	}
+	return prepared
+}
+
+func (t *sqliteTx) query(statement string, each func(row) error, args ...any) error {
+	if prepared := t.prepare(statement); t.err == nil {
+		rows, err := prepared.Query(args...)
+		t.err = eachRow(rows, err, each)
+	}
+	return t.err
+}
+
+func (t *sqliteTx) exec(statement string, args ...any) (changed int64, err error) {
+	if prepared := t.prepare(statement); t.err == nil {
+		var result sql.Result
+		if result, t.err = prepared.Exec(args...); t.err == nil {
+			changed, t.err = result.RowsAffected()
+		}
+	}
+	return changed, t.err
+}
+
+func (t *sqliteTx) apply(stmt *bulk, args []values, changed func(int)) {
+	for i, row := range args {
+		if n, _ := t.exec(stmt.statement, row...); n > 0 && changed != nil {
+			changed(i)
+		}
+	}
+}
+
+func (t *sqliteTx) lookup(stmt *bulk, args []values, each func(row) error) {
+	for _, row := range args {
+		_ = t.query(stmt.statement, each, row...)
+	}
+}
+
+func (t *sqliteTx) flush() error { return t.err }
+
+func (t *sqliteTx) close() error {
+	for _, prepared := range t.prepared {
+		_ = prepared.Close()
+	}
+	return t.conn.Close()
+}

@@ -1,0 +1,208 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// endpointsPerStep is how many endpoints with nothing to do one step passes over.
+const endpointsPerStep = 200
+
+// work is one step's writes, under the account's lock. It returns how many deliveries it changed.
+type work func(c *change, account *webhook.Account) (int64, error)
+
+// findStep reads a job's next rows, outside the writer, and moves the job past them.
+func (s *Store) findStep(ctx context.Context, job *webhook.Job) (webhook.ID, work, error) {
+	q := s.db.reader(ctx)
+	c := stmt("SELECT id, account FROM endpoints WHERE id >= ?", job.AtEndpoint)
+	c.join(selectedEndpoints(job, "id"))
+	c.add(" ORDER BY id LIMIT ?", endpointsPerStep)
+	endpoints, err := collect(q, c, func(r row) (id webhook.ID, err error) {
+		err = r.Scan(&id.Stamp, &id.Account)
+		return id, err
+	})
+	if err != nil {
+		return webhook.ID{}, nil, err
+	}
+	for _, endpoint := range endpoints {
+		if endpoint.Stamp != job.AtEndpoint {
+			job.AtEndpoint, job.AtEvent = endpoint.Stamp, 0
+		}
+		find := s.findWaiting
+		if job.Kind == webhook.JobReplay {
+			find = s.findReplay
+		}
+		if step, err := find(q, job, endpoint); step != nil || err != nil {
+			return endpoint, step, err
+		}
+		job.AtEndpoint, job.AtEvent = endpoint.Stamp+1, 0
+	}
+	if len(endpoints) < endpointsPerStep {
+		job.FinishedAt = time.Now()
+	}
+	return webhook.ID{Account: job.ID.Account}, nil, nil
+}
+
+func selectedEndpoints(job *webhook.Job, idColumn string) (c clause) {
+	if job.ID.Account != 0 {
+		c.and("endpoints.account = ?", job.ID.Account)
+	}
+	if job.Endpoint != 0 {
+		c.and(idColumn+" = ?", job.Endpoint)
+	}
+	if job.Kind == webhook.JobReplay && job.Endpoint == 0 {
+		c.and("endpoints.status <> 'disabled' AND endpoints.status <> 'deleted'")
+	}
+	return c
+}
+
+// selectedEvents bounds a job to its time range. A replay or a cancelling
+// leaves alone what is published after it began.
+func selectedEvents(job *webhook.Job, column string) clause {
+	c := within(column, job.Since, job.Until)
+	if job.Kind == webhook.JobReplay || job.Kind == webhook.JobCancel {
+		c.and(column+" < ?", job.ID.Stamp)
+	}
+	return c
+}
+
+// findWaiting finds the next step of a job that works on the queue.
+func (s *Store) findWaiting(q reader, job *webhook.Job, endpoint webhook.ID) (work, error) {
+	c := stmt("SELECT event FROM queue WHERE endpoint = ? AND event > ?", endpoint.Stamp, job.AtEvent)
+	c.join(selectedEvents(job, "event"))
+	c.add(" ORDER BY event LIMIT ?", stepRows)
+	events, err := collect(q, c, scalar[webhook.Stamp])
+	if err != nil || len(events) == 0 {
+		return nil, err
+	}
+	first, last := events[0], events[len(events)-1]
+	job.AtEvent = last
+	return func(c *change, account *webhook.Account) (int64, error) {
+		rows, err := collect(c.tx, stmt("SELECT "+queueColumns+" FROM queue WHERE endpoint = ? AND event BETWEEN ? AND ? ORDER BY event", endpoint.Stamp, first, last), scanQueued)
+		switch {
+		case err != nil:
+			return 0, err
+		case job.Kind == webhook.JobReorder:
+			return c.reorder(account, endpoint, rows)
+		case job.Kind == webhook.JobDelete:
+			return c.remove(rows, webhook.Skipped, webhook.ReasonDeleted)
+		default:
+			rows = slices.DeleteFunc(rows, func(d *webhook.Delivery) bool { return !webhook.TypeMatches(job.Type, d.Type) })
+			return c.remove(rows, webhook.Skipped, webhook.ReasonCancelled)
+		}
+	}, nil
+}
+
+func (s *Store) findReplay(q reader, job *webhook.Job, endpoint webhook.ID) (work, error) {
+	page := Page{Limit: stepRows - 1, Ascending: true, After: &Cursor{int64(job.AtEvent)}}
+	var sources []source
+	if job.All {
+		src := source{columns: "id AS event", table: "events", index: "events_by_account", prefix: []equal{{"account", endpoint.Account}}, order: []string{"event"}, page: page}
+		src.where = selectedEvents(job, "id")
+		src.where.join(page.after("id"))
+		sources = append(sources, src)
+	} else {
+		for _, state := range []webhook.State{webhook.Failed, webhook.Skipped} {
+			src := source{columns: "event", table: "deliveries", index: "deliveries_by_endpoint", order: []string{"event"}, page: page}
+			src.prefix, src.where = []equal{{"endpoint", endpoint.Stamp}, {"state", int64(state)}}, selectedEvents(job, "event")
+			src.where.join(page.after("event"))
+			sources = append(sources, src)
+		}
+	}
+	ids, err := collect(q, s.merge(sources), scalar[webhook.Stamp])
+	if err != nil || len(ids) == 0 {
+		return nil, err
+	}
+	job.AtEvent = ids[len(ids)-1]
+	var events []*eventHead
+	err = q.queryEach(selectHead, eventArgs(ids, endpoint.Account), func(r row) error {
+		e, err := scanHead(r)
+		if webhook.TypeMatches(job.Type, e.eventType) {
+			events = append(events, e)
+		}
+		return err
+	})
+	return func(c *change, account *webhook.Account) (int64, error) {
+		return c.replay(account, endpoint, events, job.All)
+	}, err
+}
+
+var (
+	selectHead  = &bulk{statement: "SELECT " + headColumns + " FROM events e WHERE e.id = ? AND e.account = ? LIMIT 1"}
+	deleteEnded = &bulk{statement: "DELETE FROM deliveries WHERE event = ? AND endpoint = ?"}
+)
+
+func eventArgs(ids []webhook.Stamp, account webhook.AccountKey) []values {
+	args := make([]values, len(ids))
+	for i, id := range ids {
+		args[i] = values{int64(id), int64(account)}
+	}
+	return args
+}
+
+// replay queues events again, at low priority and under their old numbers.
+func (c *change) replay(account *webhook.Account, endpoint webhook.ID, events []*eventHead, all bool) (queued int64, err error) {
+	ep := account.Endpoint(endpoint.Stamp)
+	if ep == nil || ep.Status == webhook.Disabled {
+		return 0, nil
+	}
+	standings, err := c.standings(ep, events)
+	if err != nil {
+		return 0, err
+	}
+	var ended []values
+	for _, e := range events {
+		was, exists := standings[e.id]
+		undelivered := was.state > webhook.Succeeded && was.reason != webhook.ReasonCancelled
+		if exists && was.state == webhook.Pending || all && !ep.Subscribes(e.eventType) || !all && !undelivered {
+			continue
+		}
+		e.priority = webhook.Low
+		d := c.newDelivery(ep, e, webhook.TriggerReplay)
+		if d.Sequence = was.sequence; exists {
+			ended = append(ended, values{int64(e.id), int64(endpoint.Stamp)})
+		} else {
+			d.Sequence = c.draw(endpoint.Stamp)
+		}
+		c.enqueue(account, ep, d)
+		queued++
+	}
+	c.tx.apply(deleteEnded, ended, nil)
+	return queued, nil
+}
+
+// CountJob returns how many deliveries a job would change if it ran now.
+func (s *Store) CountJob(ctx context.Context, job *webhook.Job, subscriber *webhook.Endpoint) (total int64, err error) {
+	var c clause
+	switch {
+	case job.All:
+		c = stmt(`SELECT type, count(*) FROM events WHERE account = ?
+			AND NOT EXISTS (SELECT 1 FROM queue WHERE event = events.id AND endpoint = ? AND class > 0)`, job.ID.Account, job.Endpoint)
+		c.join(selectedEvents(job, "id"))
+		c.add(" GROUP BY type")
+	case job.Kind == webhook.JobReplay:
+		c = stmt(`SELECT '', count(*) FROM endpoints CROSS JOIN deliveries d
+			WHERE d.endpoint = endpoints.id AND d.state IN (2, 3) AND d.reason <> ?`, string(webhook.ReasonCancelled))
+		c.join(ofType("(SELECT type FROM events WHERE id = d.event AND account = d.account)", job.Type))
+	default:
+		c = stmt("SELECT '', count(*) FROM endpoints CROSS JOIN queue d WHERE d.endpoint = endpoints.id AND d.class > 0")
+		c.join(ofType("d.type", job.Type))
+	}
+	if !job.All {
+		c.join(selectedEndpoints(job, "endpoints.id"))
+		c.join(selectedEvents(job, "d.event"))
+	}
+	err = s.db.reader(ctx).query(c.text, func(r row) error {
+		var eventType string
+		var n int64
+		err := r.Scan(&eventType, &n)
+		if !job.All || subscriber.Subscribes(eventType) && webhook.TypeMatches(job.Type, eventType) {
+			total += n
+		}
+		return err
+	}, c.args...)
+	return total, err
+}

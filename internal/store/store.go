@@ -1,0 +1,109 @@
+// Package store keeps all that Doorbell knows, in SQLite or PostgreSQL.
+//
+// Every write goes through one writer goroutine, which commits all that waits
+// together and then tells a [Listener] what changed, in commit order.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+const (
+	writeTimeout = 5 * time.Second
+	readTimeout  = 10 * time.Second
+)
+
+// Config says where the database is.
+type Config struct {
+	Path          string // of the SQLite file
+	URL           string // of PostgreSQL, in place of SQLite
+	EncryptionKey []byte
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	db       engine
+	vault    *vault
+	stamps   webhook.Stamper
+	accounts accountCache
+	writer   *writer
+}
+
+// Open migrates the database and starts the writer.
+func Open(ctx context.Context, config Config) (*Store, error) {
+	s := &Store{}
+	var err error
+	if config.URL != "" {
+		s.db, err = openPostgres(ctx, config.URL)
+	} else {
+		s.db, err = openSQLite(ctx, config.Path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening the database: %w", err)
+	}
+	if s.vault, err = openVault(ctx, s.db, config.EncryptionKey); err == nil {
+		err = s.resumeStamps(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.db.close())
+	}
+	s.writer = startWriter(s)
+	return s, nil
+}
+
+// resumeStamps keeps ids unique when the clock was set back while we were stopped.
+func (s *Store) resumeStamps(ctx context.Context) error {
+	for _, table := range []string{"events", "attempts", "endpoints"} {
+		last, err := one(s.db.reader(ctx), stmt("SELECT coalesce(max(id), 0) FROM "+table), scalar[webhook.Stamp])
+		if err != nil {
+			return err
+		}
+		s.stamps.Next(time.Now(), last)
+	}
+	return nil
+}
+
+// NewID returns an id that nothing else has.
+func (s *Store) NewID(now time.Time, account webhook.AccountKey) webhook.ID {
+	return webhook.ID{Stamp: s.stamps.Next(now, 0), Account: account}
+}
+
+// Check reports whether the database answers and takes writes.
+func (s *Store) Check(ctx context.Context) error {
+	if _, err := one(s.db.reader(ctx), stmt("SELECT count(*) FROM installation"), scalar[int64]); err != nil {
+		return err
+	}
+	if s.writer.failing.Load() {
+		return s.write(ctx, func(c *change) error { return c.putSetting("checked", time.Now().String()) })
+	}
+	return nil
+}
+
+// Close commits what waits, for as long as ctx allows, and closes the database.
+func (s *Store) Close(ctx context.Context) error {
+	return errors.Join(s.writer.stop(ctx), s.db.close())
+}
+
+func (c *change) putSetting(name, value string) error {
+	_, err := c.tx.exec("INSERT INTO installation (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value", name, []byte(value))
+	return err
+}
+
+// Paused reports whether all sending is paused.
+func (s *Store) Paused(ctx context.Context) (bool, error) {
+	n, err := one(s.db.reader(ctx), stmt("SELECT count(*) FROM installation WHERE name = 'paused' AND value = ?", []byte("true")), scalar[int64])
+	return n > 0, err
+}
+
+// SetPaused pauses or resumes all sending.
+func (s *Store) SetPaused(ctx context.Context, paused bool) error {
+	return s.write(ctx, func(c *change) error {
+		c.Paused = &paused
+		return c.putSetting("paused", fmt.Sprint(paused))
+	})
+}

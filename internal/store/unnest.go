@@ -1,0 +1,77 @@
+package store
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// unnest rewrites a statement about one row to take an array for each argument.
+func (e *postgresEngine) unnest(stmt *bulk, sample values) string {
+	if cached, ok := e.unnested.Load(stmt); ok {
+		return cached.(string)
+	}
+	var parameters, names []string
+	for i, value := range sample {
+		kind := "bigint"
+		switch value.(type) {
+		case string:
+			kind = "text"
+		case []byte:
+			kind = "bytea"
+		}
+		parameters, names = append(parameters, fmt.Sprintf("$%d::%s[]", i+1, kind)), append(names, fmt.Sprintf("c%d", i+1))
+	}
+	input := fmt.Sprintf("unnest(%s) WITH ORDINALITY k(%s, n)", strings.Join(parameters, ", "), strings.Join(names, ", "))
+
+	text := numbered(strings.Join(strings.Fields(stmt.statement), " "), "k.c")
+	words := strings.Fields(text)
+	// LATERAL with LIMIT makes each row one look-up by index.
+	joined := func(table, keyword string) string {
+		head, condition, _ := strings.Cut(text, " WHERE ")
+		return fmt.Sprintf("%s %s %s, LATERAL (SELECT ctid AS found FROM %s WHERE %s LIMIT 1) target WHERE %[4]s.ctid = target.found",
+			head, keyword, input, table, condition)
+	}
+	switch words[0] {
+	case "INSERT":
+		head, rest, _ := strings.Cut(text, " VALUES (")
+		list, tail, _ := strings.Cut(rest, ")")
+		text = head + " SELECT " + list + " FROM " + input + tail
+	case "UPDATE":
+		text = joined(words[1], "FROM")
+	case "DELETE":
+		text = joined(words[2], "USING")
+	default:
+		if stmt.locks {
+			text += " FOR UPDATE"
+		}
+		text = "SELECT found.* FROM " + input + ", LATERAL (" + text + ") found"
+	}
+	e.unnested.Store(stmt, text)
+	return text
+}
+
+// arrays turns rows into columns.
+func arrays(rows []values) []any {
+	columns := make([]any, len(rows[0]))
+	for i, sample := range rows[0] {
+		switch sample.(type) {
+		case string:
+			columns[i] = column[string](rows, i)
+		case []byte:
+			columns[i] = column[[]byte](rows, i)
+		default:
+			columns[i] = column[int64](rows, i)
+		}
+	}
+	return columns
+}
+
+func column[T any](rows []values, i int) pgtype.FlatArray[T] {
+	cells := make([]T, len(rows))
+	for n, row := range rows {
+		cells[n] = row[i].(T)
+	}
+	return cells
+}

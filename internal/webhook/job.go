@@ -1,0 +1,36 @@
+package webhook
+
+import "time"
+
+// JobKind names a change that is too big for one transaction.
+type JobKind string
+
+// The kinds of job.
+const (
+	JobReplay  JobKind = "replay"
+	JobCancel  JobKind = "cancel"
+	JobDelete  JobKind = "delete_endpoint"
+	JobReorder JobKind = "reorder" // applies an endpoint's new ordering to its backlog
+)
+
+// Selection picks the deliveries that a job works on. Zero fields pick all.
+type Selection struct {
+	Account  string    `json:"account,omitzero"`
+	Endpoint Stamp     `json:"endpoint,omitzero"`
+	Type     string    `json:"type,omitzero"` // exact, or a family such as "order.*"
+	Since    time.Time `json:"since,omitzero"`
+	Until    time.Time `json:"until,omitzero"`
+	// All replays every event that the endpoint subscribes to, delivered or not.
+	All bool `json:"all,omitzero"`
+}
+
+// Job is a big change, made in small steps that survive a restart.
+type Job struct {
+	ID   ID // its account is zero if it spans accounts
+	Kind JobKind
+	Selection
+	// AtEndpoint and AtEvent are how far it has come.
+	AtEndpoint, AtEvent Stamp
+	Total, Done         int64
+	FinishedAt          time.Time
+}
