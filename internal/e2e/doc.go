@@ -1,0 +1,3 @@
+// Package e2e tests whole servers through their API, their command line and
+// receivers on loopback. It holds only tests.
+package e2e
