@@ -106,9 +106,12 @@ func (s *Store) StepJob(ctx context.Context, job *webhook.Job) error {
 			}
 		}
 		if !next.FinishedAt.IsZero() {
-			if next.Total = next.Done; job.Kind == webhook.JobReorder {
-				err = c.finishReordering(job)
+			var rest int64
+			if job.Kind == webhook.JobReorder {
+				rest, err = c.finishReordering(job)
 			}
+			next.Done += rest
+			next.Total = next.Done
 		}
 		if err == nil {
 			_, err = c.tx.exec("UPDATE jobs SET at_endpoint = ?, at_event = ?, done = ?, total = ?, finished_at = ? WHERE id = ?",

@@ -11,7 +11,7 @@ import (
 var (
 	deleteQueued = &bulk{statement: "DELETE FROM queue WHERE event = ? AND endpoint = ? AND queued_at = ? AND order_key = ?"}
 	reschedule   = &bulk{statement: `UPDATE queue SET class = ?, due = ?, tried_at = ?, step = ?, pulled = ?
-		WHERE event = ? AND endpoint = ? AND queued_at = ? AND order_key = ?`}
+		WHERE event = ? AND endpoint = ? AND queued_at = ? AND order_key = ? AND class <> 7`}
 	insertAttempt = &bulk{statement: `INSERT INTO attempts (id, endpoint, event, account, revision, sequence, origin, status, micros, error, signature, location, body)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`}
 	updateCondition = &bulk{statement: "UPDATE lanes SET proven = ?, failing_since = ?, trouble = ? WHERE endpoint = ?"}

@@ -123,13 +123,21 @@ func (s *Store) Expire(ctx context.Context, endpoint webhook.ID, queuedBefore ti
 		if len(old) == 0 {
 			continue
 		}
-		if err := s.write(ctx, func(c *change) error {
-			_, err := c.lockAccount(endpoint.Account, "")
-			if err == nil {
-				_, err = c.remove(old, webhook.Failed, why)
+		err = s.write(ctx, func(c *change) error {
+			account, err := c.lockAccount(endpoint.Account, "")
+			if err != nil {
+				return err
 			}
+			// Once it is enabled again the rest is sent: a replay may already have passed them.
+			if ep := account.Endpoint(endpoint.Stamp); why == webhook.ReasonDisabled && (ep == nil || ep.Status != webhook.Disabled) {
+				return errOutdated
+			}
+			_, err = c.remove(old, webhook.Failed, why)
 			return err
-		}); err != nil {
+		})
+		if errors.Is(err, errOutdated) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ func (c *change) startReordering(ep *webhook.Endpoint) error {
 }
 
 var selectEarlier = &bulk{statement: `SELECT order_key FROM queue
-	WHERE endpoint = ? AND order_key = ? AND order_key <> '' AND class < 7 AND event < ? ORDER BY class, event LIMIT 1`}
+	WHERE endpoint = ? AND order_key = ? AND order_key <> '' AND event < ? ORDER BY class, event LIMIT 1`}
 
 // reorder gives rows, which are in publish order, the keys of the endpoint's
 // present ordering, and blocks each that has an earlier one under its key.
@@ -71,9 +71,10 @@ func (c *change) reorder(account *webhook.Account, endpoint webhook.ID, rows []*
 	}
 
 	var args []values
+	var blocked []orderKey
 	for _, d := range rows {
 		if d.OrderKey, d.Class = keys[d.Event], unblockedClass(d); busy[d.OrderKey] {
-			d.Class = webhook.ClassBlocked
+			d.Class, blocked = webhook.ClassBlocked, append(blocked, orderKey{endpoint, d.OrderKey})
 		} else {
 			c.handOff(account, ep, d)
 		}
@@ -81,23 +82,27 @@ func (c *change) reorder(account *webhook.Account, endpoint webhook.ID, rows []*
 		args = append(args, reclassify(d))
 	}
 	c.tx.apply(updateClass, args, nil)
-	return int64(len(rows)), nil
+	// One of these may have held its key ahead of an earlier row, which must now be released.
+	c.readKeys(blocked)
+	c.Reread = append(c.Reread, endpoint)
+	return int64(len(rows)), c.tx.flush()
 }
 
-func (c *change) finishReordering(job *webhook.Job) error {
+// finishReordering takes the last rows, and lets the endpoint send again.
+func (c *change) finishReordering(job *webhook.Job) (done int64, err error) {
 	account, err := c.lockAccount(job.ID.Account, "")
 	if err != nil || account.Endpoint(job.Endpoint) == nil {
-		return err
+		return 0, err
 	}
 	ep := *account.Endpoint(job.Endpoint)
 	// What was published since the last step may have claimed a key before its earlier rows had it.
 	rest, err := collect(c.tx, stmt("SELECT "+queueColumns+" FROM queue WHERE endpoint = ? AND event > ? ORDER BY event", ep.ID.Stamp, job.AtEvent), scanQueued)
 	if err == nil {
-		_, err = c.reorder(account, ep.ID, rest)
+		done, err = c.reorder(account, ep.ID, rest)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	ep.Reordering = false
-	return c.putEndpoint(account, &ep)
+	return done, c.putEndpoint(account, &ep)
 }

@@ -78,6 +78,9 @@ func (s *Store) findWaiting(q reader, job *webhook.Job, endpoint webhook.ID) (wo
 	if err != nil || len(events) == 0 {
 		return nil, err
 	}
+	if job.Kind == webhook.JobReorder && len(events) < stepRows {
+		return nil, nil // its last step takes these, or new events would keep it going
+	}
 	first, last := events[0], events[len(events)-1]
 	job.AtEvent = last
 	return func(c *change, account *webhook.Account) (int64, error) {
