@@ -76,15 +76,20 @@ func (m *Mailer) SendDue(ctx context.Context, now time.Time) (more bool, err err
 		var again time.Time
 		failure := m.send(ctx, due[i])
 		rejected, _ := errors.AsType[*mail.SendError](failure)
+		ofRecipient := rejected != nil && rejected.Reason == mail.ErrSMTPRcptTo
 		switch age := now.Sub(due[i].ID.Stamp.Time()); {
 		case failure == nil:
-		case age > mailLife, rejected != nil && rejected.Reason == mail.ErrSMTPRcptTo && rejected.ErrorCode() >= 500:
+		case age > mailLife, ofRecipient && rejected.ErrorCode() >= 500:
 			slog.Error("giving up on a mail", "subject", due[i].Subject, "error", failure)
 			failure = nil
 		default:
 			again = now.Add(min(max(age/2, pollEvery), maxMailPause))
+			if ofRecipient {
+				failure = nil // the server works, so others' mail need not wait
+			}
 		}
-		err = errors.Join(failure, m.store.PutOffMail(ctx, due[i].ID, again))
+		// A stop must not leave a mail that was sent in the queue.
+		err = errors.Join(failure, m.store.PutOffMail(context.WithoutCancel(ctx), due[i].ID, again), ctx.Err())
 	}
 	return len(due) > 0, err
 }

@@ -84,7 +84,8 @@ func (n *Notifier) tell(ctx context.Context, now time.Time, notice *store.DueNot
 		}
 	}
 	quiet(now, notice)
-	return n.Store.NoticeTold(ctx, notice, mail)
+	// It has been published, so a stop must not leave it due.
+	return n.Store.NoticeTold(context.WithoutCancel(ctx), notice, mail)
 }
 
 // quiet sets how long the notice's topic now stays quiet.
