@@ -82,6 +82,13 @@ func (b *backlog) hold(n *line, d *webhook.Delivery) {
 	b.count(d, 1)
 }
 
+func (b *backlog) holdInOrder(n *line, d *webhook.Delivery) {
+	i, _ := slices.BinarySearchFunc(n.waiting, d.Position, (*webhook.Delivery).Compare)
+	b.hold(n, d)
+	copy(n.waiting[i+1:], n.waiting[i:])
+	n.waiting[i] = d
+}
+
 func (b *backlog) count(d *webhook.Delivery, sign int) {
 	b.memory.deliveries += sign
 	if d.Payload != nil {
@@ -134,12 +141,11 @@ func (b *backlog) letGo(n *line, keep int) {
 
 // dropPayload lets a delivery that was just offered wait without its payload.
 func (b *backlog) dropPayload(d *webhook.Delivery) {
-	for _, n := range [...]*line{&b.classes[d.Class], &b.prompt} {
-		if last := len(n.waiting) - 1; last >= 0 && n.waiting[last] == d {
-			b.count(d, -1)
-			d.Payload = nil
-			b.count(d, 1)
-		}
+	own := b.classes[d.Class].waiting
+	if len(own) > 0 && own[len(own)-1] == d || slices.Contains(b.prompt.waiting, d) || slices.Contains(b.probes.waiting, d) {
+		b.count(d, -1)
+		d.Payload = nil
+		b.count(d, 1)
 	}
 }
 
@@ -171,7 +177,7 @@ func (b *backlog) queued() bool {
 			return true
 		}
 	}
-	return false
+	return len(b.prompt.waiting)+len(b.pulled.waiting)+len(b.probes.waiting) > 0
 }
 
 func (b *backlog) empty() bool {

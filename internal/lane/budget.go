@@ -7,15 +7,18 @@ import (
 )
 
 // The node's budget in percent. Any lane may use the common part; the rest is
-// kept for lanes that answer promptly, and for those not yet tried.
+// kept for lanes that answer promptly, for those not yet tried, and a spare
+// part so that prompt lanes cannot starve those that are slow or failing.
 const (
-	commonShare  = 85
+	commonShare  = 80
+	spareShare   = 5
 	untriedShare = 5
 	accountShare = 25
 	// maxUnsettled stops sending when outcomes cannot be stored.
 	maxUnsettled = 20_000
 	// maxUnanswered is how many requests a lane may start outside the common
-	// part since its last reply: a lane that has just begun to hang takes no more.
+	// part since its last reply, beyond as many as it then had open: a lane that
+	// has just begun to hang takes no more, and a busy one keeps its turn.
 	maxUnanswered = 2
 	slowAfter     = time.Second
 )
@@ -36,10 +39,11 @@ func (c Config) share(percent int) load {
 
 // budget shares the node's connections and memory.
 type budget struct {
-	open, openUntried load
-	unsettled         int
+	open, openSpare, openUntried load
+	unsettled                    int
 
-	common, responsive, untried gate
+	commonRoom                    func(time.Time) bool
+	troubled, responsive, untried gate
 }
 
 func (b *budget) init(config Config) {
@@ -47,16 +51,20 @@ func (b *budget) init(config Config) {
 		limit := config.share(percent)
 		return func(time.Time) bool { return used.below(limit) && b.unsettled < maxUnsettled }
 	}
-	b.common.hasRoom = room(&b.open, commonShare)
-	b.responsive.hasRoom = room(&b.open, 100-untriedShare)
+	spareRoom := room(&b.openSpare, spareShare)
+	b.commonRoom = room(&b.open, commonShare)
+	b.troubled.hasRoom = func(now time.Time) bool { return b.commonRoom(now) || spareRoom(now) }
+	b.responsive.hasRoom = room(&b.open, 100-spareShare-untriedShare)
 	b.untried.hasRoom = room(&b.openUntried, untriedShare)
 }
 
 // gateFor returns the gate that l must pass, and the load that it adds to.
 func (b *budget) gateFor(now time.Time, l *lane) (*gate, *load) {
 	switch {
-	case b.common.hasRoom(now), l.unanswered >= maxUnanswered, l.health.failing(), l.slow(now):
-		return &b.common, &b.open
+	case b.commonRoom(now):
+		return &b.responsive, &b.open
+	case l.unanswered >= maxUnanswered, l.health.failing(), l.slow(now):
+		return &b.troubled, &b.openSpare
 	case l.host != nil:
 		return &b.untried, &b.openUntried
 	default:
@@ -67,19 +75,19 @@ func (b *budget) gateFor(now time.Time, l *lane) (*gate, *load) {
 func (b *budget) drain(now time.Time) {
 	b.untried.drain(now)
 	b.responsive.drain(now)
-	b.common.drain(now)
+	b.troubled.drain(now)
 }
 
 // account caps the lanes of one customer together.
 type account struct {
 	settings    *webhook.Account
-	lanes       map[*lane]struct{}
+	lanes       map[webhook.Stamp]*lane
 	open, limit load
 	gate        gate
 }
 
 func newAccount(settings *webhook.Account, config Config) *account {
-	a := &account{lanes: map[*lane]struct{}{}}
+	a := &account{lanes: map[webhook.Stamp]*lane{}}
 	a.gate.hasRoom = func(time.Time) bool { return a.open.below(a.limit) }
 	a.configure(settings, config)
 	return a

@@ -16,7 +16,7 @@ const (
 func (l *lane) judge(now time.Time, f *Flight, attempt *webhook.Attempt) {
 	d := f.Delivery
 	d.Payload = nil
-	l.lastActive, l.unanswered = now, 0
+	l.lastActive, l.unanswered = now, -l.flights.Len()
 	if f.host != nil {
 		f.host.observe(now, attempt.Verdict)
 	}
@@ -57,7 +57,9 @@ func (l *lane) advance(now time.Time, f *Flight, d *webhook.Delivery, verdict we
 		return webhook.Succeeded, ""
 	}
 	ladder := l.ladder()
-	d.TriedAt = now.UnixMilli()
+	if d.TriedAt = now.UnixMilli(); f.Started.Before(l.health.pullBefore) {
+		d.TriedAt = f.Started.UnixMilli() // the outage that it met has ended since
+	}
 	switch {
 	case d.Class == webhook.ClassManual:
 		return webhook.Failed, ""
@@ -99,7 +101,6 @@ func (l *lane) learnSuccess(now time.Time, f *Flight) {
 	kind, outageEnded := h.succeed(now, f)
 	if outageEnded {
 		l.limit.now = 1
-		l.backlog.letGo(&l.backlog.probes, 0)
 		l.pullRetries(now)
 	}
 	if changed || kind != "" {

@@ -24,9 +24,10 @@ type lane struct {
 	limit   limit
 
 	flights    list.List // of *Flight, oldest first
-	unanswered int       // requests started since the last reply
+	unanswered int       // requests started since the last reply, less those open then
 	wasSlow    bool      // the last reply was
 	probing    bool
+	probeNew   bool      // it is a new event's turn to be the probe
 	nextStart  time.Time // by the rate limit
 	restUntil  time.Time // after a fault of our own
 	ownFaults  int
@@ -34,6 +35,7 @@ type lane struct {
 	sendTurn   int
 	readTurn   webhook.Class
 	sawFailure bool // since the last start or pause: time alone disables nothing
+	unchecked  bool // stopped by settings from a sweep, which may have missed a change
 	disabling  bool
 	expiring   bool
 	nextExpiry time.Time
@@ -77,7 +79,7 @@ func (l *lane) configure(now time.Time, next *webhook.Endpoint) {
 	if next.RateLimit != old.RateLimit {
 		l.nextStart = time.Time{}
 	}
-	if next.Status == webhook.Disabled {
+	if next.Status == webhook.Disabled || next.Status == webhook.Deleted {
 		l.disabling = false
 	}
 	if next.Epoch != old.Epoch {
@@ -104,8 +106,11 @@ func (l *lane) active() bool {
 	return l.endpoint.Status == webhook.Enabled && !l.endpoint.Reordering && !l.disabling
 }
 
+// sending reports whether nothing but the receiver's health stops deliveries.
+func (l *lane) sending() bool { return !l.paused() && l.active() }
+
 // flowing reports whether deliveries go in their turn, as opposed to one probe at a time.
-func (l *lane) flowing() bool { return !l.paused() && l.active() && !l.health.BreakerOpen }
+func (l *lane) flowing() bool { return l.sending() && !l.health.BreakerOpen }
 
 func (l *lane) slow(now time.Time) bool {
 	oldest := l.flights.Front()
@@ -133,14 +138,19 @@ func (l *lane) tend(now time.Time) {
 		b.clear()
 		b.classes[webhook.ClassManual].more = false
 	}
+	if len(b.probes.waiting) > 0 && !l.health.BreakerOpen && !l.health.Down {
+		b.letGo(&b.probes, 0) // no probe will take it now
+	}
 	disableAt := l.disableAt()
 	if !disableAt.IsZero() && !disableAt.After(now) {
 		l.disable(webhook.DisabledFailing)
 	}
 	switch {
+	case l.expiring, l.unchecked:
 	case l.endpoint.Status == webhook.Disabled && b.queued():
+		b.clear() // now, since what is noted from here on may outlast the expiry
 		l.expire(now.Add(time.Millisecond), webhook.ReasonDisabled)
-	case !l.nextExpiry.After(now) && !l.expiring:
+	case !l.nextExpiry.After(now):
 		if l.nextExpiry = now.Add(expiryCheck); b.queued() {
 			l.expire(now.Add(-webhook.MaxWait), webhook.ReasonExpired)
 		}
@@ -177,7 +187,7 @@ func (n *line) dueAt() time.Time {
 
 // disableAt returns when the present failure will have lasted too long, or zero.
 func (l *lane) disableAt() time.Time {
-	if !l.active() || l.paused() {
+	if !l.sending() {
 		l.sawFailure = false
 	}
 	if !l.health.hopeless() || !l.sawFailure {

@@ -35,18 +35,26 @@ func (l *lane) window(now time.Time) int {
 // offer takes a new delivery into a window, or leaves it to the queue.
 func (l *lane) offer(now time.Time, d *webhook.Delivery) {
 	b := &l.backlog
-	if b.holds(d) {
-		return
-	}
 	own := &b.classes[d.Class]
 	switch {
-	case l.isPrompt(now, d) && !b.prompt.more && len(b.prompt.waiting) < l.window(now):
-		b.hold(&b.prompt, d)
+	case b.holds(d):
+		// It may be held only until a page is in, and have moved in the queue since.
+		l.shelve(now, d)
+	case l.isPrompt(now, d) && l.sending() && len(b.prompt.waiting) < l.window(now):
+		b.holdInOrder(&b.prompt, d)
+	case l.wantsNewProbe() && d.Class.IsFirst():
+		b.hold(&b.probes, d)
 	case !own.more && !d.Class.IsRetry() && l.flowing() && len(own.waiting) < l.window(now):
 		b.hold(own, d)
 	default:
 		l.shelve(now, d)
 	}
+}
+
+// wantsNewProbe gives every other probe of a receiver that rejects to a new
+// event, since all that wait may be poison.
+func (l *lane) wantsNewProbe() bool {
+	return l.health.BreakerOpen && !l.health.Down && l.probeNew && len(l.backlog.probes.waiting) == 0 && l.sending()
 }
 
 // shelve notes a delivery that waits in the queue on each line that wants it.
@@ -68,13 +76,13 @@ func (l *lane) isPrompt(now time.Time, d *webhook.Delivery) bool {
 // refill starts a read for a line that is running low.
 func (l *lane) refill(now time.Time) {
 	b := &l.backlog
-	if b.read != nil || l.paused() {
+	if b.read != nil || l.paused() && !l.unchecked {
 		return
 	}
 	window := l.window(now)
 	low := func(n *line) bool { return n.more && len(n.waiting) <= window/4 }
 	switch manual := &b.classes[webhook.ClassManual]; {
-	case low(manual):
+	case low(manual), l.unchecked: // any read brings the present settings
 		l.startRead(manual, webhook.ClassManual, window/2, false)
 	case !l.active():
 	case l.health.probeDue(now) && len(b.probes.waiting) == 0 && (b.probes.more || !b.probedAll):
@@ -135,6 +143,12 @@ func (l *lane) page(now time.Time, scan webhook.Scan, rows []*webhook.Delivery) 
 		n.note(scan.From)
 	} else {
 		l.admit(now, n, scan, rows)
+	}
+	if n == &b.probes && b.probedAll && scan.From == queueStart && len(rows) == 0 {
+		// Behind a breaker no class is read, so only this shows that the queue has emptied.
+		for class := webhook.ClassHigh; class < webhook.ClassBlocked; class++ {
+			b.classes[class].more = false
+		}
 	}
 	b.read = nil
 	for _, forgotten := range done.forgotten {

@@ -7,7 +7,10 @@
 package lane
 
 import (
+	"cmp"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -18,7 +21,8 @@ import (
 type Effects interface {
 	// Send makes a request. Answer: [Scheduler.Finish].
 	Send(*Flight)
-	// Read pages in waiting deliveries. Answer: [Scheduler.Page].
+	// Read pages in waiting deliveries. Answer: [Scheduler.Configure] with the
+	// account's present settings, then [Scheduler.Page].
 	Read(webhook.Scan)
 	// Record stores an outcome. Answer: [Scheduler.Settle].
 	Record(*webhook.Outcome)
@@ -80,7 +84,9 @@ func (s *Scheduler) Offer(now time.Time, route webhook.Route, d *webhook.Deliver
 
 // Note says that the queue holds deliveries of a class from this position on.
 func (s *Scheduler) Note(now time.Time, route webhook.Route, at webhook.Position) {
+	known := s.lanes[route.Endpoint.ID.Stamp] != nil
 	if l := s.open(now, route); l != nil {
+		l.unchecked = l.unchecked || !known && !l.sending()
 		l.backlog.note(at)
 		l.review(now)
 	}
@@ -89,6 +95,7 @@ func (s *Scheduler) Note(now time.Time, route webhook.Route, at webhook.Position
 // Page answers [Effects.Read].
 func (s *Scheduler) Page(now time.Time, scan webhook.Scan, rows []*webhook.Delivery) {
 	l := s.lanes[scan.Endpoint.Stamp] // a lane stays while it reads
+	l.unchecked = false
 	l.page(now, scan, rows)
 	l.review(now)
 }
@@ -119,12 +126,9 @@ func (s *Scheduler) Settle(now time.Time, outcome *webhook.Outcome) {
 }
 
 // Expired answers [Effects.Expire].
-func (s *Scheduler) Expired(now time.Time, endpoint webhook.ID, why webhook.Reason) {
+func (s *Scheduler) Expired(now time.Time, endpoint webhook.ID, _ webhook.Reason) {
 	l := s.lanes[endpoint.Stamp] // a lane stays while it expires
 	l.expiring = false
-	if why == webhook.ReasonDisabled && l.endpoint.Status == webhook.Disabled {
-		l.backlog.clear()
-	}
 	l.review(now)
 }
 
@@ -143,11 +147,11 @@ func (s *Scheduler) Configure(now time.Time, settings *webhook.Account) {
 		return
 	}
 	a.configure(settings, s.config)
-	for l := range a.lanes {
+	for _, l := range inOrder(a.lanes) {
 		l.configure(now, settings.Endpoint(l.endpoint.ID.Stamp))
 	}
 	a.gate.drain(now)
-	for l := range a.lanes {
+	for _, l := range inOrder(a.lanes) {
 		l.review(now)
 	}
 }
@@ -158,7 +162,7 @@ func (s *Scheduler) Pause(now time.Time, paused bool) {
 		return
 	}
 	s.paused = paused
-	for _, l := range s.lanes {
+	for _, l := range inOrder(s.lanes) {
 		l.backlog.reread()
 		l.review(now)
 	}
@@ -188,8 +192,13 @@ func (s *Scheduler) open(now time.Time, route webhook.Route) *lane {
 	}
 	l := newLane(now, s, a, endpoint, route.Condition)
 	s.lanes[endpoint.ID.Stamp] = l
-	a.lanes[l] = struct{}{}
+	a.lanes[endpoint.ID.Stamp] = l
 	return l
+}
+
+// inOrder keeps a map's random order out of the policy, so that a seed repeats a simulation.
+func inOrder(lanes map[webhook.Stamp]*lane) []*lane {
+	return slices.SortedFunc(maps.Values(lanes), func(a, b *lane) int { return cmp.Compare(a.endpoint.ID.Stamp, b.endpoint.ID.Stamp) })
 }
 
 func (s *Scheduler) drop(l *lane) {
@@ -197,7 +206,7 @@ func (s *Scheduler) drop(l *lane) {
 	l.unpark()
 	s.alarms.cancel(&l.alarm)
 	delete(s.lanes, l.endpoint.ID.Stamp)
-	if delete(l.account.lanes, l); len(l.account.lanes) == 0 {
+	if delete(l.account.lanes, l.endpoint.ID.Stamp); len(l.account.lanes) == 0 {
 		delete(s.accounts, l.endpoint.ID.Account)
 	}
 }

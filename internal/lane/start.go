@@ -2,6 +2,7 @@ package lane
 
 import (
 	"container/list"
+	"math"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -94,7 +95,7 @@ func (l *lane) inTurn(now time.Time) *line {
 	var ready [len(sendOrder) + 2]*line
 	lines := ready[:0]
 	add := func(n *line) {
-		if d := b.head(n); d != nil && !(d.Class.IsRetry() && l.health.sparing(now)) {
+		if d := b.head(n); d != nil && (!d.Class.IsRetry() || !l.health.sparing(now)) {
 			lines = append(lines, n)
 		}
 	}
@@ -120,7 +121,7 @@ func (l *lane) launch(now time.Time, n *line, probe bool, nodeLoad *load) {
 	switch {
 	case probe:
 		f.Trigger, f.prompt = webhook.TriggerProbe, n == &b.prompt
-		l.probing, b.probedAll = true, false
+		l.probing, l.probeNew, b.probedAll = true, !l.probeNew, false
 	case d.DueAt().After(now):
 		f.Trigger = webhook.TriggerRecovery
 	case d.Class.IsRetry():
@@ -130,7 +131,7 @@ func (l *lane) launch(now time.Time, n *line, probe bool, nodeLoad *load) {
 		l.health.lastStart = now
 	}
 	if rate := l.endpoint.RateLimit; rate > 0 {
-		gap := time.Duration(float64(time.Second+rateSlack) / rate)
+		gap := time.Duration(math.Ceil(float64(time.Second+rateSlack) / rate))
 		l.nextStart = later(l.nextStart, now.Add(-rateSlack)).Add(gap)
 	}
 	f.place = l.flights.PushBack(f)
