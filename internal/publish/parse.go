@@ -136,7 +136,10 @@ func (r *Request) set(name string, value jsontext.Value) (err error) {
 		if err := at.UnmarshalJSON(value); err != nil {
 			return webhook.Invalid(name, "%v", err)
 		}
-		e.OccurredAt = time.Time(at).Truncate(time.Millisecond)
+		// Unix time 0 is stored as "not given", so the first attempt must not show it either.
+		if time.Time(at).UnixMilli() != 0 {
+			e.OccurredAt = time.Time(at).Truncate(time.Millisecond)
+		}
 	default:
 		return webhook.Refuse(webhook.CodeUnknownField, string([]rune(name)[:min(utf8.RuneCountInString(name), 100)]), "is not a known field")
 	}

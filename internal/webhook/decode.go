@@ -15,7 +15,12 @@ var byteOrderMark = []byte("\ufeff")
 
 // Decode reads a user's JSON into target. Its error names the field at fault.
 func Decode[T any](text []byte, target *T, options ...json.Options) error {
-	err := json.Unmarshal(bytes.TrimPrefix(text, byteOrderMark), target, append(options, json.RejectUnknownMembers(true))...)
+	text = bytes.TrimPrefix(text, byteOrderMark)
+	// It would pass for {}, which in a selection means everything.
+	if string(bytes.TrimSpace(text)) == "null" {
+		return Invalid("", "must be a JSON object")
+	}
+	err := json.Unmarshal(text, target, append(options, json.RejectUnknownMembers(true))...)
 	if err == nil {
 		return nil
 	}

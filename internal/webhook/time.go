@@ -24,6 +24,9 @@ func ParseTime(text string) (time.Time, error) {
 		text = text[:10] + "T" + text[11:]
 	}
 	t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "+", 1))
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05Z0700", strings.Replace(text, " ", "+", 1)) // as strftime's %z writes it
+	}
 	if seconds, notNumber := strconv.ParseFloat(text, 64); notNumber == nil && math.Abs(seconds) < 1e15 {
 		t, err = time.UnixMilli(int64(math.Round(seconds*1000))), nil
 	}

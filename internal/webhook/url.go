@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -36,12 +37,15 @@ func ParseURL(field, text string) (*url.URL, error) {
 	if u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
 		return nil, Invalid(field, "must start with https:// and a host")
 	}
+	if strings.EqualFold(u.Host, "https:") || strings.EqualFold(u.Host, "http:") {
+		return nil, Invalid(field, "has its scheme twice")
+	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return nil, Invalid(field, "has a port outside 1 to 65535")
 	}
 	if _, err := netip.ParseAddr(u.Hostname()); err != nil {
 		host, err := hostNames.ToASCII(strings.TrimSuffix(u.Hostname(), "."))
-		if err != nil || strings.ContainsFunc(host, func(r rune) bool { return r == ':' || r != '.' && foreignToType(r) }) {
+		if err != nil || !utf8.ValidString(u.Host) || strings.ContainsFunc(host, func(r rune) bool { return r == ':' || r != '.' && foreignToType(r) }) {
 			return nil, Invalid(field, "does not have a valid host name")
 		}
 		if strings.HasSuffix(u.Hostname(), ".") {
