@@ -30,6 +30,7 @@ func Main() {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
+	dropEmptyVariables()
 	parser := newParser(ctx, &commands{})
 	args := os.Args[1:]
 	if len(args) == 0 {
@@ -50,6 +51,16 @@ func newParser(ctx context.Context, grammar *commands) *kong.Kong {
 	)
 }
 
+// dropEmptyVariables makes a variable without a value count as unset. Compose
+// files pass those on, and an empty retry schedule would mean no retries.
+func dropEmptyVariables() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "DOORBELL_") {
+			_ = os.Unsetenv(name) // it fails only for a malformed name
+		}
+	}
+}
+
 // fromFile reads a flag's value from the file that its variable names with "_FILE" added.
 func fromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
 	for _, variable := range flag.Envs {
@@ -64,7 +75,12 @@ func fromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s_FILE: %w", variable, err)
 		}
-		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), nil
+		value := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+		if value == "" {
+			// A secret that failed to mount must not start a server on other data or keys.
+			return nil, fmt.Errorf("%s_FILE: %s is empty", variable, path)
+		}
+		return value, nil
 	}
 	return nil, nil
 }

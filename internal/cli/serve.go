@@ -53,7 +53,8 @@ func (c *serveCommand) keyExpression() string {
 	case c.APIKey == "":
 		return "$(cat " + shellQuote(c.APIKeyPath()) + ")"
 	case os.Getenv("DOORBELL_API_KEY_FILE") != "":
-		return "$(cat " + shellQuote(os.Getenv("DOORBELL_API_KEY_FILE")) + ")"
+		// Less the byte order mark and carriage return that a Windows editor adds.
+		return "$(LC_ALL=C tr -cd ' -~' < " + shellQuote(os.Getenv("DOORBELL_API_KEY_FILE")) + ")"
 	default:
 		return "$DOORBELL_API_KEY"
 	}
