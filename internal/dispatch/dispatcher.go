@@ -32,6 +32,7 @@ type Dispatcher struct {
 	timer     *time.Timer
 	timerAt   time.Time
 	stopping  bool
+	pauses    int // how many pauses and resumptions have been heard of
 
 	ctx         context.Context
 	cancel      context.CancelFunc
@@ -90,6 +91,7 @@ func (d *Dispatcher) Apply(changes *store.Changes) {
 	}
 	d.with(func(now time.Time) {
 		if changes.Paused != nil && !d.stopping {
+			d.pauses++
 			d.scheduler.Pause(now, *changes.Paused)
 		}
 		for _, endpoint := range changes.Reread {
@@ -126,11 +128,24 @@ func (d *Dispatcher) sweepAlways() {
 				}
 			})
 		})
-		if err != nil && d.ctx.Err() == nil {
+		if err = errors.Join(err, d.rereadPause()); err != nil && d.ctx.Err() == nil {
 			slog.Warn("cannot read the queue", "error", err)
 			wait = chorePause
 		}
 	}
+}
+
+// rereadPause catches up with a pause or resumption whose commit went unanswered.
+func (d *Dispatcher) rereadPause() error {
+	var heard int
+	d.with(func(time.Time) { heard = d.pauses })
+	paused, err := d.store.Paused(d.ctx)
+	d.with(func(now time.Time) {
+		if err == nil && heard == d.pauses && !d.stopping {
+			d.scheduler.Pause(now, paused)
+		}
+	})
+	return err
 }
 
 // Status describes an endpoint's lane.
