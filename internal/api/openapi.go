@@ -40,7 +40,20 @@ func (a *api) openAPI() ([]byte, error) {
 			schema.AdditionalProperties = nil // replies may gain fields
 		}
 	}
+	allowReset(schemas.Map()["Settings"])
+	allowReset(schemas.Map()["Profile"])
 	return json.Marshal(document)
+}
+
+// allowReset lets the fields of a PATCH be null, but for url, which has no default.
+func allowReset(patch *huma.Schema) {
+	for name, field := range patch.Properties {
+		if name != "url" {
+			field.Nullable = false
+			patch.Properties[name] = &huma.Schema{Description: field.Description, AnyOf: []*huma.Schema{field, {Type: "null"}}}
+			field.Description = ""
+		}
+	}
 }
 
 // requiredInput corrects the types that double as input, where most fields may be left out.
