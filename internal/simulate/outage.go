@@ -61,7 +61,7 @@ func (o Outage) Run(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-// runLanes returns the endpoint once none of its deliveries is pending.
+// runLanes returns the endpoint once the outage is over and no delivery is pending.
 func (o Outage) runLanes(ctx context.Context, report *Report) (*Endpoint, error) {
 	config := DefaultConfig(o.Ladder)
 	config.Seed = o.Seed
@@ -84,7 +84,7 @@ func (o Outage) runLanes(ctx context.Context, report *Report) (*Endpoint, error)
 	}
 	event := &Event{Type: "order.paid", Priority: webhook.Normal, Size: 3000}
 	w.Spread(o.Events, o.Length, func(int) { e.Publish(event) })
-	for ctx.Err() == nil && (e.Published() < o.Events || e.Waiting() > 0) {
+	for ctx.Err() == nil && (w.elapsed <= o.Length+config.Commit || e.Waiting() > 0) {
 		w.Run(time.Minute)
 	}
 	report.Doorbell = t.close(report, "doorbell")
