@@ -31,12 +31,7 @@ func Verify(header http.Header, body []byte, secrets ...Secret) error {
 	if len(secrets) == 0 || slices.ContainsFunc(secrets, func(s Secret) bool { return s.key == nil }) {
 		return ErrNoSecret
 	}
-	for _, name := range [...]string{HeaderID, HeaderTimestamp, HeaderSignature} {
-		if header.Get(name) == "" {
-			return fmt.Errorf("%w: %s", ErrMissingHeader, strings.ToLower(name))
-		}
-	}
-	at, err := recentTime(header.Get(HeaderTimestamp))
+	at, err := signedAt(header)
 	if err != nil {
 		return err
 	}
@@ -51,8 +46,14 @@ func Verify(header http.Header, body []byte, secrets ...Secret) error {
 	return ErrMismatch
 }
 
-func recentTime(timestamp string) (time.Time, error) {
-	seconds, err := strconv.ParseInt(timestamp, 10, 64)
+// signedAt returns the request's timestamp, if it is signed and recent.
+func signedAt(header http.Header) (time.Time, error) {
+	for _, name := range [...]string{HeaderID, HeaderTimestamp, HeaderSignature} {
+		if header.Get(name) == "" {
+			return time.Time{}, fmt.Errorf("%w: %s", ErrMissingHeader, strings.ToLower(name))
+		}
+	}
+	seconds, err := strconv.ParseInt(header.Get(HeaderTimestamp), 10, 64)
 	now := time.Now()
 	switch {
 	case err != nil:

@@ -57,7 +57,7 @@ func (a *api) accountRoutes() {
 	})
 
 	add(a, route{
-		method: http.MethodGet, path: "/v1/accounts/{id}", id: "getAccount", permission: manage.Read, summary: "Read an account.",
+		method: http.MethodGet, path: "/v1/accounts/{id}", id: "getAccount", permission: manage.Admin, summary: "Read an account.",
 	}, func(c *call) (Account, error) {
 		account, err := c.session.Account(c, c.id())
 		return accountOf(account), err

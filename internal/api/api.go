@@ -61,6 +61,9 @@ func New(config Config) http.Handler {
 	a.historyRoutes()
 	a.jobRoutes()
 	a.accountRoutes()
+	a.trustRoutes()
+	a.keyRoutes()
+	a.catalogRoutes()
 	a.serverRoutes()
 	a.document = sync.OnceValues(a.openAPI)
 	a.mux.HandleFunc("/", a.noRoute)
@@ -71,7 +74,8 @@ func New(config Config) http.Handler {
 func add[Reply any](a *api, r route, handle func(*call) (Reply, error)) {
 	r.reply = reflect.TypeFor[Reply]()
 	a.routes = append(a.routes, &r)
-	a.mux.HandleFunc(r.method+" "+r.path, func(w http.ResponseWriter, request *http.Request) {
+	// An event type's name may hold slashes.
+	a.mux.HandleFunc(r.method+" "+strings.Replace(r.path, "{name}", "{name...}", 1), func(w http.ResponseWriter, request *http.Request) {
 		c := &call{Context: request.Context(), api: a, route: &r, writer: w, request: request, status: max(r.status, http.StatusOK)}
 		defer c.releaseBody()
 		if err := c.admit(); err != nil {
@@ -79,7 +83,7 @@ func add[Reply any](a *api, r route, handle func(*call) (Reply, error)) {
 			return
 		}
 		reply, err := handle(c)
-		if err == nil {
+		if err == nil && !c.answered {
 			err = writeJSON(w, c.status, "application/json", reply)
 		}
 		if err != nil {

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/doorbellhq/doorbell/internal/manage"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -22,15 +24,17 @@ const defaultMaxBody = 256 << 10
 // handler to check once.
 type call struct {
 	context.Context
-	api     *api
-	route   *route
-	writer  http.ResponseWriter
-	request *http.Request
-	session *manage.Session
-	query   url.Values
-	status  int
-	held    int64 // of the budget for bodies
-	err     error
+	api      *api
+	route    *route
+	writer   http.ResponseWriter
+	request  *http.Request
+	session  *manage.Session
+	query    url.Values
+	status   int
+	answered bool                // the handler has written the reply itself
+	budget   *semaphore.Weighted // for bodies
+	held     int64               // of it
+	err      error
 }
 
 // param is a query parameter.
@@ -101,6 +105,14 @@ func (c *call) time(name string) time.Time {
 	return t
 }
 
+func (c *call) duration(name string) time.Duration {
+	var d webhook.Duration
+	if err := d.UnmarshalText([]byte(cmp.Or(c.text(name), "0"))); err != nil {
+		c.fail(webhook.Invalid(name, "%v", err))
+	}
+	return d.Std()
+}
+
 // body reads the request's body, whatever its Content-Type says: curl -d sends a form's.
 func (c *call) body() ([]byte, error) {
 	limit, length := cmp.Or(c.route.maxBody, defaultMaxBody), c.request.ContentLength
@@ -111,7 +123,7 @@ func (c *call) body() ([]byte, error) {
 	if length < 0 {
 		need = limit
 	}
-	if !c.api.bodies.TryAcquire(need) {
+	if c.budget = cmp.Or(c.session.BodyBudget(), c.api.bodies); !c.budget.TryAcquire(need) {
 		return nil, webhook.Refuse(webhook.CodeOverloaded, "", "too many requests are being read; try again shortly")
 	}
 	c.held = need
@@ -123,7 +135,7 @@ func (c *call) body() ([]byte, error) {
 		_, err = io.ReadFull(c.request.Body, body)
 	} else {
 		body, err = io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
-		c.api.bodies.Release(c.held - int64(len(body)))
+		c.budget.Release(c.held - int64(len(body)))
 		c.held = int64(len(body))
 	}
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
@@ -144,7 +156,7 @@ func (r *route) tooLarge() error {
 
 func (c *call) releaseBody() {
 	if c.held > 0 {
-		c.api.bodies.Release(c.held)
+		c.budget.Release(c.held)
 	}
 }
 

@@ -23,6 +23,8 @@ type Endpoint struct {
 	Account string `json:"account"`
 	webhook.Settings
 	Secret         string       `json:"secret,omitzero" doc:"Shown only when it is made."`
+	PublicKey      string       `json:"public_key,omitzero" doc:"For the ed25519 signature."`
+	Consent        *Consent     `json:"consent,omitzero" doc:"With the handshake."`
 	DisabledReason *string      `json:"disabled_reason" doc:"manual, gone or failing."`
 	FailingSince   webhook.Time `json:"failing_since" nullable:"true" doc:"Its first failure since its last success."`
 	Backlog        int64        `json:"backlog,omitzero" doc:"Deliveries waiting, when the list is sorted by that."`
@@ -37,8 +39,14 @@ func endpointOf(ep store.ListedEndpoint) Endpoint {
 	return Endpoint{
 		ID: webhook.KindEndpoint.Format(ep.ID), Account: ep.Account, Settings: ep.WithoutCredentials().Settings,
 		DisabledReason: orNull(string(ep.DisabledReason)), FailingSince: webhook.Time(ep.FailingSince), Backlog: ep.Backlog,
+		PublicKey: ep.PublicKey(), Consent: consentOf(ep.Endpoint),
 		CreatedAt: webhook.Time(ep.ID.Stamp.Time()), UpdatedAt: webhook.Time(ep.UpdatedAt),
 	}
+}
+
+// Test asks for a sample event.
+type Test struct {
+	Type string `json:"type,omitzero" doc:"Its data is this type's example. The default is a type that the endpoint subscribes to."`
 }
 
 // Deletion says that something is gone, and which job clears up after it.
@@ -99,13 +107,14 @@ func (a *api) endpointRoutes() {
 			return Endpoint{}, err
 		}
 		view := endpointOf(store.ListedEndpoint{Endpoint: ep})
-		view.Secret = ep.Secrets[0].Text
+		view.Secret = ep.ReceiverSecret()
 		return view, nil
 	})
 
 	add(a, route{
 		method: http.MethodGet, path: "/v1/webhook_endpoints", id: "listEndpoints", permission: manage.Read, summary: "List endpoints.",
 		params: paged(accountParam,
+			param{name: "external_id", doc: "Needs an account."},
 			param{name: "status", choices: []string{"enabled", "paused", "disabled"}},
 			param{name: "failing", kind: "boolean", doc: "Whether their last attempt failed."},
 			param{name: "sort", choices: []string{"created", "backlog"}, doc: "backlog puts the largest first."}),
@@ -115,7 +124,7 @@ func (a *api) endpointRoutes() {
 		if c.err != nil {
 			return none, c.err
 		}
-		endpoints, err := c.session.Endpoints(c, c.text("account"), filter, page)
+		endpoints, err := c.session.Endpoints(c, c.text("account"), c.text("external_id"), filter, page)
 		return listOf(endpoints, endpointOf), err
 	})
 
@@ -134,8 +143,12 @@ func (a *api) endpointRoutes() {
 		if c.err != nil {
 			return Endpoint{}, c.err
 		}
-		ep, err := c.session.ChangeEndpoint(c, c.id(), fields)
-		return endpointOf(ep), err
+		ep, newSecret, err := c.session.ChangeEndpoint(c, c.id(), fields)
+		view := endpointOf(ep)
+		if newSecret {
+			view.Secret = ep.ReceiverSecret()
+		}
+		return view, err
 	})
 
 	add(a, route{
@@ -148,6 +161,21 @@ func (a *api) endpointRoutes() {
 		}
 		job, err := c.session.DeleteEndpoint(c, c.id(), dryRun)
 		return Deletion{ID: c.id(), Deleted: !dryRun, Job: jobOf(job)}, err
+	})
+
+	add(a, route{
+		method: http.MethodPost, path: endpointPath + "/test", id: "testEndpoint", permission: manage.Manage,
+		summary: "Send a sample event now, marked as a test, and return the attempt.", body: reflect.TypeFor[Test](), optionalBody: true,
+	}, func(c *call) (Attempt, error) {
+		test := decode[Test](c)
+		if c.err != nil {
+			return Attempt{}, c.err
+		}
+		attempt, err := c.session.SendTest(c, c.id(), test.Type)
+		if err != nil {
+			return Attempt{}, err
+		}
+		return attemptOf(attempt), nil
 	})
 
 	add(a, route{

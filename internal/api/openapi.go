@@ -22,6 +22,7 @@ func (a *api) openAPI() ([]byte, error) {
 	schemas.RegisterTypeAlias(reflect.TypeFor[webhook.Time](), reflect.TypeFor[time.Time]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[webhook.Duration](), reflect.TypeFor[string]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[jsontext.Value](), reflect.TypeFor[json.RawMessage]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[webhook.Signature](), reflect.TypeFor[signatureSchema]())
 	document := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
 		Info:    &huma.Info{Title: "Doorbell", Version: a.Meta.Version, Description: "Publish events, and manage where and how they are delivered."},
@@ -58,7 +59,7 @@ func allowReset(patch *huma.Schema) {
 
 // requiredInput corrects the types that double as input, where most fields may be left out.
 var requiredInput = map[string][]string{
-	"NewEndpoint": {"url"}, "Settings": nil, "Profile": nil, "Selection": nil, "EndpointReplay": nil, "SendingScope": nil, "BatchResult": nil,
+	"NewEndpoint": {"url"}, "Settings": nil, "Profile": nil, "EventType": nil, "Scheme": {"headers"}, "NewKey": {"role"}, "Selection": nil, "EndpointReplay": nil, "SendingScope": nil, "BatchResult": nil,
 }
 
 func (r *route) operation(schemas huma.Registry) *huma.Operation {
@@ -73,6 +74,9 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 			"default":            {Description: "A problem", Content: content("application/problem+json", reflect.TypeFor[Problem]())},
 		},
 	}
+	if r.reply == reflect.TypeFor[EventStream]() {
+		op.Responses["200"].Content = content("text/event-stream", r.reply)
+	}
 	if r.mayRepeat {
 		op.Responses["200"] = &huma.Response{Description: "Seen before", Content: content("application/json", r.reply)}
 	}
@@ -83,8 +87,10 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 	if r.body != nil {
 		op.RequestBody = &huma.RequestBody{Required: !r.optionalBody, Content: content("application/json", r.body)}
 	}
-	if strings.Contains(r.path, "{id}") {
-		op.Parameters = append(op.Parameters, &huma.Param{Name: "id", In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
+	for _, name := range []string{"id", "name"} {
+		if strings.Contains(r.path, "{"+name+"}") {
+			op.Parameters = append(op.Parameters, &huma.Param{Name: name, In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
+		}
 	}
 	for _, p := range r.params {
 		schema := &huma.Schema{Type: cmp.Or(p.kind, "string")}
@@ -94,4 +100,15 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 		op.Parameters = append(op.Parameters, &huma.Param{Name: p.name, In: "query", Description: p.doc, Schema: schema})
 	}
 	return op
+}
+
+// signatureSchema documents [webhook.Signature], which is a name or an object.
+type signatureSchema string
+
+// Schema implements [huma.SchemaProvider].
+func (signatureSchema) Schema(schemas huma.Registry) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{
+		{Type: "string", Enum: []any{"standard", "ed25519", "stripe", "github", "shopify"}},
+		schemas.Schema(reflect.TypeFor[webhook.Scheme](), true, ""),
+	}}
 }

@@ -14,15 +14,17 @@ import (
 
 // NewEvent documents what [publish.Parse] reads.
 type NewEvent struct {
-	Account        string         `json:"account" doc:"Your own id for the customer."`
-	Type           string         `json:"type" example:"order.paid"`
-	Data           jsontext.Value `json:"data" doc:"Any JSON value up to 1 MiB and 128 levels. It is delivered byte for byte."`
-	IdempotencyKey string         `json:"idempotency_key,omitzero" doc:"Repeating a key within 72 hours returns the first event. The Idempotency-Key header does the same."`
-	Priority       string         `json:"priority,omitzero" enum:"high,normal,low"`
-	OrderingKey    string         `json:"ordering_key,omitzero" doc:"Endpoints with ordering \"key\" get the events of one key in order."`
-	APIVersion     string         `json:"api_version,omitzero" doc:"The version of the data's shape."`
-	OccurredAt     webhook.Time   `json:"occurred_at,omitzero" doc:"When it happened, if earlier than now."`
-	Reference      string         `json:"reference,omitzero" doc:"Your own id of the object, to search by."`
+	Account        string                    `json:"account" doc:"Your own id for the customer."`
+	Type           string                    `json:"type" example:"order.paid"`
+	Data           jsontext.Value            `json:"data" doc:"Any JSON value up to 1 MiB and 128 levels. It is delivered byte for byte."`
+	IdempotencyKey string                    `json:"idempotency_key,omitzero" doc:"Repeating a key within 72 hours returns the first event. The Idempotency-Key header does the same."`
+	Priority       string                    `json:"priority,omitzero" enum:"high,normal,low"`
+	OrderingKey    string                    `json:"ordering_key,omitzero" doc:"Endpoints with ordering \"key\" get the events of one key in order."`
+	Channels       []string                  `json:"channels,omitzero" doc:"Up to 32. Endpoints with channels get only the events that share one."`
+	Versions       map[string]jsontext.Value `json:"versions,omitzero" doc:"The data in older shapes, by version, for pinned endpoints."`
+	APIVersion     string                    `json:"api_version,omitzero" doc:"The version of the data's shape."`
+	OccurredAt     webhook.Time              `json:"occurred_at,omitzero" doc:"When it happened, if earlier than now."`
+	Reference      string                    `json:"reference,omitzero" doc:"Your own id of the object, to search by."`
 }
 
 // NewEvents documents what [publish.ParseBatch] reads.
@@ -37,15 +39,20 @@ type Receipt struct {
 	Type       string       `json:"type"`
 	CreatedAt  webhook.Time `json:"created_at"`
 	Deliveries int          `json:"deliveries" doc:"How many endpoints it goes to."`
+	Warning    string       `json:"warning,omitzero" doc:"Its data does not fit its type's schema."`
 }
 
 func receiptOf(r *publish.Request) *Receipt {
 	id := r.Receipt.ID
-	return &Receipt{webhook.KindEvent.Format(id), r.Event.Account, r.Event.Type, webhook.Time(id.Stamp.Time()), r.Receipt.Deliveries}
+	return &Receipt{webhook.KindEvent.Format(id), r.Event.Account, r.Event.Type, webhook.Time(id.Stamp.Time()), r.Receipt.Deliveries, r.Warning}
 }
 
 // appendJSON spares the busiest reply the encoder's reflection.
 func (r *Receipt) appendJSON(out []byte) ([]byte, error) {
+	if r.Warning != "" {
+		type fields Receipt
+		return appendJSON(out, (*fields)(r))
+	}
 	out = append(append(append(out, `{"id":"`...), r.ID...), `","account":`...)
 	out, err := jsontext.AppendQuote(out, r.Account)
 	out = append(append(append(out, `,"type":"`...), r.Type...), `","created_at":`...)
@@ -69,7 +76,7 @@ func (a *api) publishRoutes() {
 		method: http.MethodPost, path: "/v1/events", id: "publishEvent", permission: manage.Publish,
 		summary: "Publish an event. 202 means that it is on disk; 200, that its idempotency key was seen before.",
 		body:    reflect.TypeFor[NewEvent](), status: http.StatusAccepted, mayRepeat: true, maxBody: publish.MaxBody,
-		overLimit: webhook.Refuse(webhook.CodeTooLarge, "data", "is larger than %d bytes (1 MiB)", webhook.MaxData),
+		overLimit: webhook.Refuse(webhook.CodeTooLarge, "data", "is at most %d bytes (1 MiB), and versions 4 MiB", webhook.MaxData),
 	}, a.publishOne)
 	add(a, route{
 		method: http.MethodPost, path: "/v1/events/batch", id: "publishEvents", permission: manage.Publish,

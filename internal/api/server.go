@@ -17,6 +17,7 @@ type Meta struct {
 	Version         string             `json:"version"`
 	RetrySchedule   []webhook.Duration `json:"retry_schedule" doc:"The default gaps between attempts."`
 	Timeout         webhook.Duration   `json:"timeout"`
+	EgressIPs       []string           `json:"egress_ips" doc:"The addresses that deliveries come from, as the operator has given them."`
 	OperatorAccount string             `json:"operator_account" doc:"The account whose endpoints get Doorbell's own notices."`
 }
 

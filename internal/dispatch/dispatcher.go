@@ -127,6 +127,10 @@ func (d *Dispatcher) sweepAlways() {
 					d.scheduler.Note(now, route, at)
 				}
 			})
+			// A change that committed before the lane was open has not reached it.
+			if account, err := d.store.CurrentAccount(d.ctx, route.Account.Key); err == nil {
+				d.with(func(now time.Time) { d.scheduler.Configure(now, account) })
+			}
 		})
 		if err = errors.Join(err, d.rereadPause()); err != nil && d.ctx.Err() == nil {
 			slog.Warn("cannot read the queue", "error", err)

@@ -146,6 +146,8 @@ func TestOnlyFourPathsNeedNoKey(t *testing.T) {
 			for _, key := range []string{"", adminKey + "x"} {
 				if reply := n.withKey(key).call(method, path, nil); public[path] {
 					as[object](reply, http.StatusOK)
+				} else if path == "/v1/handshakes/{id}" { // its token stands in for a key
+					reply.refused(404, webhook.CodeNotFound, "")
 				} else if reply.refused(401, webhook.CodeUnauthorized, ""); reply.header.Get("WWW-Authenticate") != "Bearer" {
 					t.Errorf("%v has no challenge", reply)
 				}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/doorbellhq/doorbell/internal/api"
+	"github.com/doorbellhq/doorbell/internal/server"
 )
 
 func loadDocument(c *client) *openapi3.T {
@@ -56,7 +58,7 @@ func (c *contract) hold(status int, call, id string, body any) response {
 	method, target, _ := strings.Cut(call, " ")
 	path, _, _ := strings.Cut(target, "?")
 	operation := []string{"paths", path, strings.ToLower(method)}
-	reply := c.call(method, strings.Replace(target, "{id}", id, 1), body)
+	reply := c.call(method, strings.NewReplacer("{id}", id, "{name}", id).Replace(target), body)
 	if reply.status != status {
 		c.t.Fatalf("%v; want status %d", reply, status)
 	}
@@ -91,7 +93,7 @@ func (c *contract) fits(text []byte, place []string) {
 }
 
 func TestCallsFitTheOpenAPIDocument(t *testing.T) {
-	n := onSQLite(t).start()
+	n := onSQLite(t).start(func(c *server.Config) { c.PublicURL = "https://doorbell.test" })
 	good, bad := newReceiver(t, nil), newReceiver(t, answer(http.StatusFound))
 	c := newContract(n.client)
 
@@ -132,7 +134,42 @@ func TestCallsFitTheOpenAPIDocument(t *testing.T) {
 	c.hold(200, "GET /v1/accounts/{id}", "a", nil)
 	c.hold(200, "POST /v1/sending/pause", "", object{"account": "a"})
 	c.hold(200, "POST /v1/sending/resume", "", nil)
+	c.holdTrust()
+	c.holdCatalog(endpoint.ID, event.ID)
 	if len(c.uncalled) > 0 {
 		t.Errorf("not held against the document: %q", slices.Sorted(maps.Keys(c.uncalled)))
 	}
+}
+
+func (c *contract) holdTrust() {
+	callbacks := make(chan string, 2)
+	asked := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { callbacks <- r.Header.Get("WebHook-Request-Callback") }))
+	defer asked.Close()
+	id := as[api.Endpoint](c.hold(201, "POST /v1/webhook_endpoints", "", object{
+		"account": "c", "url": asked.URL, "handshake": true, "headers": object{"X-Key": "k"}, "auth": object{"type": "bearer", "token": "t"},
+		"signature": object{"headers": object{"X-Signature": "{signature}"}},
+	}), 201).ID
+	c.hold(200, "POST /v1/webhook_endpoints/{id}/handshake", id, nil)
+	_, query, _ := strings.Cut(<-callbacks, "?")
+	c.hold(200, "GET /v1/handshakes/{id}?"+query, id, nil)
+	c.hold(200, "POST /v1/handshakes/{id}?"+query, id, nil)
+	c.hold(200, "POST /v1/webhook_endpoints/{id}/rotate_secret", id, object{"grace": "1h"})
+	key := as[api.Key](c.hold(201, "POST /v1/api_keys", "", object{"role": "account", "account": "c"}), 201)
+	c.hold(200, "GET /v1/api_keys", "", nil)
+	c.hold(200, "DELETE /v1/api_keys/{id}", key.ID, nil)
+	c.hold(200, "GET /v1/audit_log", "", nil)
+}
+
+func (c *contract) holdCatalog(endpoint, event string) {
+	c.hold(200, "PUT /v1/event_types/{name}", "t", object{"schema": object{"type": "object"}, "versions": object{"1": object{"examples": []int{1}}}})
+	c.hold(200, "PATCH /v1/event_types/{name}", "t", object{"description": "d", "schema": nil})
+	c.hold(200, "GET /v1/event_types/{name}", "t", nil)
+	c.hold(200, "GET /v1/event_types", "", nil)
+	c.hold(200, "POST /v1/catalog", "", as[object](c.hold(200, "GET /v1/catalog", "", nil), 200))
+	c.hold(200, "POST /v1/sending/resume", "", object{"account": "a"})
+	c.hold(200, "POST /v1/webhook_endpoints/{id}/test", endpoint, object{"type": "t"})
+	c.hold(200, "DELETE /v1/event_types/{name}", "t", nil)
+	c.hold(200, "GET /v1/events/{id}/routing", event, nil)
+	c.hold(422, "GET /v1/events/stream", "", nil)
+	delete(c.uncalled, "GET /v1/events/stream") // its success is not JSON
 }

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -36,11 +38,12 @@ func (r *Runner) Wake() {
 // Run works until ctx ends. What it leaves is resumed at the next start.
 func (r *Runner) Run(ctx context.Context) {
 	var tidied time.Time
+	failures := rate.Sometimes{Interval: pollEvery}
 	for {
 		busy, err := r.stepAll(ctx)
 		if time.Since(tidied) > tidyEvery {
 			more, tidyErr := r.store.ForgetIdempotencyKeys(ctx, time.Now())
-			if busy, err = busy || more, errors.Join(err, tidyErr); !more {
+			if busy, err = busy || more && tidyErr == nil, errors.Join(err, tidyErr); !more {
 				tidied = time.Now()
 			}
 		}
@@ -49,9 +52,10 @@ func (r *Runner) Run(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case err != nil:
-			slog.Warn("a job could not go on, and will try again", "error", err)
+			failures.Do(func() { slog.Warn("a job could not go on, and will try again", "error", err) })
 			wait = time.Second
-		case busy:
+		}
+		if busy {
 			continue
 		}
 		select {
@@ -71,8 +75,10 @@ func (r *Runner) stepAll(ctx context.Context) (busy bool, failure error) {
 		for _, job := range running {
 			if err := r.store.StepJob(ctx, job); err != nil {
 				failure = err
+			} else {
+				busy = true
 			}
-			busy, after = true, job.ID.Stamp
+			after = job.ID.Stamp
 		}
 	}
 }

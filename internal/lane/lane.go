@@ -76,7 +76,7 @@ func (l *lane) configure(now time.Time, next *webhook.Endpoint) {
 	}
 	l.endpoint = next
 	l.limit.setMax(next.MaxConcurrency)
-	if next.RateLimit != old.RateLimit {
+	if next.Rate() != old.Rate() {
 		l.nextStart = time.Time{}
 	}
 	if next.Status == webhook.Disabled || next.Status == webhook.Deleted {
@@ -96,9 +96,9 @@ func (l *lane) configure(now time.Time, next *webhook.Endpoint) {
 	}
 }
 
-// paused reports whether the operator has stopped the lane, resends included.
+// paused reports whether nothing may be sent, resends included.
 func (l *lane) paused() bool {
-	return l.scheduler.paused || l.account.settings.Paused || l.endpoint.Status == webhook.Deleted
+	return l.scheduler.paused || l.account.settings.Paused || l.endpoint.Status == webhook.Deleted || l.endpoint.AwaitsConsent()
 }
 
 // active reports whether the endpoint's settings let deliveries go.

@@ -130,7 +130,7 @@ func (l *lane) launch(now time.Time, n *line, probe bool, nodeLoad *load) {
 	if d.Origin != webhook.TriggerTest && (!f.prompt || l.health.probeDue(now)) {
 		l.health.lastStart = now
 	}
-	if rate := l.endpoint.RateLimit; rate > 0 {
+	if rate := l.endpoint.Rate(); rate > 0 {
 		gap := time.Duration(math.Ceil(float64(time.Second+rateSlack) / rate))
 		l.nextStart = later(l.nextStart, now.Add(-rateSlack)).Add(gap)
 	}

@@ -46,6 +46,8 @@ func (s Status) Waits(now time.Time, at webhook.Position, route webhook.Route, a
 		return webhook.WaitSending, time.Time{}
 	case allPaused, route.Account.Paused, route.Endpoint.Status == webhook.Paused:
 		return webhook.WaitPaused, time.Time{}
+	case route.Endpoint.AwaitsConsent():
+		return webhook.WaitConsent, time.Time{}
 	case at.Class == webhook.ClassBlocked, route.Endpoint.Reordering:
 		return webhook.WaitOrdering, time.Time{}
 	case hold.After(now) && due.Before(hold.Add(time.Second)):

@@ -9,7 +9,7 @@ import (
 
 // Account returns an account that has been used.
 func (s *Session) Account(ctx context.Context, name string) (*webhook.Account, error) {
-	in, err := s.oneAccount(Read, name)
+	in, err := s.oneAccount(Admin, name)
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +36,8 @@ func (s *Session) ChangeAccount(ctx context.Context, name string, fields webhook
 	}
 	delete(fields, "id")
 	delete(fields, "paused")
+	defer s.service.keys.distrust() // keys carry their account's limits
+	ctx = s.audited(ctx, "account.changed", "", &webhook.ID{Account: in.key}, namesOf(fields))
 	return s.store.ChangeAccount(ctx, in.name, func(account *webhook.Account) (err error) {
 		account.Profile.Tier = cmp.Or(account.Profile.Tier, webhook.TierNormal)
 		if account.Profile, err = webhook.Apply(fields, account.Profile, webhook.Profile{Tier: webhook.TierNormal}); err != nil {
@@ -51,7 +53,11 @@ func (s *Session) SetPaused(ctx context.Context, name string, paused bool) error
 	if err != nil {
 		return err
 	}
-	if in.key == 0 {
+	action := "sending.resumed"
+	if paused {
+		action = "sending.paused"
+	}
+	if ctx = s.audited(ctx, action, "", &webhook.ID{Account: in.key}, ""); in.key == 0 {
 		return s.store.SetPaused(ctx, paused)
 	}
 	_, err = s.store.ChangeAccount(ctx, in.name, func(account *webhook.Account) error {

@@ -3,16 +3,14 @@ package manage
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
-	"github.com/doorbellhq/doorbell/signature"
 )
 
 // readOnly fields are ignored, so that an endpoint can be read, edited and sent back.
-var readOnly = []string{"id", "created_at", "updated_at", "disabled_reason", "failing_since", "backlog"}
+var readOnly = []string{"id", "created_at", "updated_at", "disabled_reason", "failing_since", "backlog", "public_key", "consent"}
 
 // CreateEndpoint adds an endpoint. The result holds its secret.
 func (s *Session) CreateEndpoint(ctx context.Context, fields webhook.Patch) (*webhook.Endpoint, error) {
@@ -24,81 +22,76 @@ func (s *Session) CreateEndpoint(ctx context.Context, fields webhook.Patch) (*we
 	if err != nil {
 		return nil, err
 	}
-	secret, err := takeSecret(fields)
-	if err != nil {
-		return nil, err
-	}
-	ep := &webhook.Endpoint{Account: in.name, Settings: s.service.Defaults, Secrets: []webhook.Secret{{Text: secret}}}
-	if err := s.configure(ep, fields); err != nil {
-		return nil, err
-	}
-	if err := s.service.Sender.CheckURL(ctx, "url", ep.Target); err != nil {
+	ep := &webhook.Endpoint{Account: in.name, Settings: s.service.Defaults}
+	if err := s.tryOut(ctx, ep, fields); err != nil {
 		return nil, err
 	}
 	if ep.Status == webhook.Disabled {
 		ep.DisabledReason = webhook.DisabledByHand
 	}
-	return ep, s.store.CreateEndpoint(ctx, ep, func(account *webhook.Account) error {
+	err = s.store.CreateEndpoint(s.audited(ctx, "endpoint.created", webhook.KindEndpoint, &ep.ID, ""), ep, func(account *webhook.Account) error {
+		if err := checkExternalID(account, ep); err != nil {
+			return err
+		}
 		if limit := cmp.Or(account.Profile.Limits.Endpoints, s.service.MaxEndpoints); len(account.Endpoints()) >= limit {
 			return webhook.Refuse(webhook.CodeLimit, "account", "has reached its limit of %d endpoints, which the operator can raise", limit)
 		}
 		return nil
 	})
-}
-
-func takeSecret(fields webhook.Patch) (string, error) {
-	text, err := fields.Take("secret")
-	if err != nil || text == "" {
-		return signature.NewSecret(), err
-	}
-	secret, err := signature.ParseSecret(text)
 	if err != nil {
-		return "", webhook.Invalid("secret", "%v", err)
+		return nil, err
 	}
-	return secret.Text(), nil
+	return s.askIfNew(ctx, ep), nil
 }
 
-// configure lays fields over an endpoint's settings, and checks the result.
-func (s *Session) configure(ep *webhook.Endpoint, fields webhook.Patch) error {
-	settings, err := webhook.Apply(fields, ep.Settings, s.service.Defaults)
-	if err != nil {
-		return err
+func checkExternalID(account *webhook.Account, ep *webhook.Endpoint) error {
+	if other := account.ByExternalID(ep.ExternalID); other != nil && other.ID != ep.ID {
+		return webhook.Refuse(webhook.CodeConflict, "external_id", "already belongs to %s", webhook.KindEndpoint.Format(other.ID))
 	}
-	return ep.Configure(settings)
+	return nil
 }
 
-// ChangeEndpoint changes the fields given. A null one is reset.
-func (s *Session) ChangeEndpoint(ctx context.Context, id string, fields webhook.Patch) (store.ListedEndpoint, error) {
+// ChangeEndpoint changes the fields given. A null one is reset. It reports a
+// new secret, which is made when a new signature cannot use the old one.
+func (s *Session) ChangeEndpoint(ctx context.Context, id string, fields webhook.Patch) (result store.ListedEndpoint, newSecret bool, _ error) {
 	route, err := s.route(ctx, Manage, id)
 	if err != nil {
-		return store.ListedEndpoint{}, err
+		return result, false, err
 	}
 	for _, name := range readOnly {
 		delete(fields, name)
 	}
 	if name, err := fields.Take("account"); err != nil || name != "" && name != route.Account.Name {
-		return store.ListedEndpoint{}, webhook.Invalid("account", "cannot be changed")
+		return result, false, webhook.Invalid("account", "cannot be changed")
 	}
-	// A trial run, so that the writer waits for no DNS look-up.
 	trial := *route.Endpoint
-	if err := s.configure(&trial, fields); err != nil {
-		return store.ListedEndpoint{}, err
+	if err := s.tryOut(ctx, &trial, fields); err != nil {
+		return result, false, err
 	}
-	if trial.URL != route.Endpoint.URL {
-		if err := s.service.Sender.CheckURL(ctx, "url", trial.Target); err != nil {
-			return store.ListedEndpoint{}, err
+	audited := s.audited(ctx, "endpoint.changed", webhook.KindEndpoint, &trial.ID, namesOf(fields))
+	changed, err := s.store.ChangeEndpoint(audited, trial.ID, func(account *webhook.Account, ep *webhook.Endpoint) (err error) {
+		if newSecret, err = s.configure(ep, fields); err != nil {
+			return err
 		}
-	}
-	changed, err := s.store.ChangeEndpoint(ctx, trial.ID, func(_ *webhook.Account, ep *webhook.Endpoint) error {
-		return s.configure(ep, fields)
+		return checkExternalID(account, ep)
 	})
 	if err != nil {
-		return store.ListedEndpoint{}, err
+		return result, false, err
 	}
-	if changed.Epoch != route.Endpoint.Epoch {
-		route.Condition.FailingSince = time.Time{}
+	if result.Endpoint = s.askIfNew(ctx, changed); changed.Epoch == route.Endpoint.Epoch {
+		result.FailingSince = route.Condition.FailingSince
 	}
-	return store.ListedEndpoint{Endpoint: changed, FailingSince: route.Condition.FailingSince}, nil
+	return result, newSecret, nil
+}
+
+// RotateSecret gives an endpoint a new secret: the one given, or else a random one.
+func (s *Session) RotateSecret(ctx context.Context, text, secret string, grace time.Duration) (*webhook.Endpoint, error) {
+	id, err := s.id(Manage, webhook.KindEndpoint, text)
+	if err != nil {
+		return nil, err
+	}
+	ctx = s.audited(ctx, "endpoint.secret_rotated", webhook.KindEndpoint, &id, "grace "+webhook.Duration(grace).String())
+	return s.store.ChangeEndpoint(ctx, id, func(_ *webhook.Account, ep *webhook.Endpoint) error { return ep.Rotate(time.Now(), secret, grace) })
 }
 
 func (s *Session) route(ctx context.Context, p Permission, text string) (webhook.Route, error) {
@@ -116,12 +109,21 @@ func (s *Session) Endpoint(ctx context.Context, id string) (store.ListedEndpoint
 }
 
 // Endpoints lists endpoints.
-func (s *Session) Endpoints(ctx context.Context, account string, filter store.EndpointFilter, page store.Page) (none store.List[store.ListedEndpoint], _ error) {
+func (s *Session) Endpoints(ctx context.Context, account, externalID string, filter store.EndpointFilter, page store.Page) (none store.List[store.ListedEndpoint], _ error) {
 	in, err := s.account(Read, account)
 	if err != nil {
 		return none, err
 	}
-	filter.Account = in.key
+	if filter.Account = in.key; externalID != "" {
+		if in.key == 0 {
+			return none, webhook.Refuse(webhook.CodeMissing, "account", "is required with external_id")
+		}
+		settings, err := s.store.CurrentAccount(ctx, in.key)
+		if err != nil || settings.ByExternalID(externalID) == nil {
+			return none, err
+		}
+		filter.Only = &settings.ByExternalID(externalID).ID.Stamp
+	}
 	return s.store.ListEndpoints(ctx, filter, page)
 }
 
@@ -132,29 +134,9 @@ func (s *Session) DeleteEndpoint(ctx context.Context, id string, dryRun bool) (*
 		return nil, err
 	}
 	selection := webhook.Selection{Account: route.Account.Name, Endpoint: route.Endpoint.ID.Stamp}
-	job, err := s.planJob(ctx, webhook.JobDelete, route.Account.Key, selection, route.Endpoint)
+	job, err := s.planJob(ctx, webhook.JobDelete, route.Account.Key, selection, route.Endpoint, dryRun)
 	if err != nil || dryRun {
-		return unstarted(job), err
+		return job, err
 	}
-	return job, s.store.DeleteEndpoint(ctx, job)
-}
-
-// ParseDefaults reads the JSON fields that new endpoints start from.
-func ParseDefaults(text string) (webhook.Settings, error) {
-	standard := webhook.DefaultSettings()
-	if strings.TrimSpace(text) == "" {
-		return standard, nil
-	}
-	var fields webhook.Patch
-	if err := webhook.Decode([]byte(text), &fields); err != nil {
-		return standard, err
-	}
-	settings, err := webhook.Apply(fields, standard, standard)
-	if err != nil {
-		return standard, err
-	}
-	if settings.URL != "" {
-		return standard, webhook.Invalid("url", "cannot have a default")
-	}
-	return settings, settings.Validate()
+	return job, s.store.DeleteEndpoint(s.audited(ctx, "endpoint.deleted", webhook.KindEndpoint, &route.Endpoint.ID, ""), job)
 }

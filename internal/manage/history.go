@@ -19,19 +19,6 @@ func (s *Session) Event(ctx context.Context, text string) (*webhook.Event, error
 	return s.store.Event(ctx, id)
 }
 
-// Events lists events.
-func (s *Session) Events(ctx context.Context, account string, filter store.EventFilter, page store.Page) (none store.List[*webhook.Event], _ error) {
-	in, err := s.account(Read, account)
-	if err == nil && filter.Type != "" {
-		err = webhook.CheckPattern("type", filter.Type)
-	}
-	if err != nil {
-		return none, err
-	}
-	filter.Account = in.key
-	return s.store.ListEvents(ctx, filter, page)
-}
-
 // Resend sends an event again now: to one endpoint, or else to all that have a
 // delivery of it. It returns those endpoints.
 func (s *Session) Resend(ctx context.Context, eventID, endpointID string) (endpoints []webhook.ID, err error) {
@@ -43,9 +30,15 @@ func (s *Session) Resend(ctx context.Context, eventID, endpointID string) (endpo
 	if err != nil {
 		return nil, err
 	}
+	if err := s.spendSend(); err != nil {
+		return nil, err
+	}
+	resend := func(to webhook.ID) error {
+		return s.store.Resend(s.audited(ctx, "event.resent", webhook.KindEvent, &event, "to "+webhook.KindEndpoint.Format(to)), event, to)
+	}
 	if endpoint != 0 {
 		id := webhook.ID{Stamp: endpoint, Account: event.Account}
-		return []webhook.ID{id}, s.store.Resend(ctx, event, id)
+		return []webhook.ID{id}, resend(id)
 	}
 	if _, err := s.store.Event(ctx, event); err != nil {
 		return nil, err
@@ -55,7 +48,7 @@ func (s *Session) Resend(ctx context.Context, eventID, endpointID string) (endpo
 		return nil, err
 	}
 	for _, d := range deliveries.Items {
-		if err := s.store.Resend(ctx, event, d.Endpoint); err == nil {
+		if err := resend(d.Endpoint); err == nil {
 			endpoints = append(endpoints, d.Endpoint)
 		} else if !webhook.HasCode(err, webhook.CodeNotFound) {
 			return nil, err

@@ -2,11 +2,14 @@ package manage
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
+
+const countPatience = 2 * time.Second
 
 // Bulk picks deliveries to replay or cancel. Empty fields pick all.
 type Bulk struct {
@@ -60,24 +63,28 @@ func (s *Session) startJob(ctx context.Context, p Permission, kind webhook.JobKi
 			return nil, webhook.Refuse(webhook.CodeConflict, "endpoint", "is disabled; enable it, then replay")
 		}
 	}
-	job, err := s.planJob(ctx, kind, in.key, selection, route.Endpoint)
+	job, err := s.planJob(ctx, kind, in.key, selection, route.Endpoint, bulk.DryRun)
 	if err != nil || bulk.DryRun {
-		return unstarted(job), err
+		return job, err
 	}
-	return job, s.store.StartJob(ctx, job, s.isCustomer())
+	return job, s.store.StartJob(s.audited(ctx, "deliveries."+string(kind), webhook.KindJob, &job.ID, describe(job)), job, s.isCustomer())
 }
 
-// planJob returns a job with its total, not yet stored.
-func (s *Session) planJob(ctx context.Context, kind webhook.JobKind, account webhook.AccountKey, selection webhook.Selection, ep *webhook.Endpoint) (job *webhook.Job, err error) {
+// planJob returns a job with its total, not yet stored. A dry run's has no stamp.
+func (s *Session) planJob(ctx context.Context, kind webhook.JobKind, account webhook.AccountKey, selection webhook.Selection, ep *webhook.Endpoint, dryRun bool) (job *webhook.Job, err error) {
 	job = &webhook.Job{ID: s.store.NewID(time.Now(), account), Kind: kind, Selection: selection}
-	job.Total, err = s.store.CountJob(ctx, job, ep)
+	if dryRun {
+		job.Total, err = s.store.CountJob(ctx, job, ep)
+		job.ID.Stamp = 0
+		return job, err
+	}
+	// The total only shows progress, so a count that takes long must not hold up the job.
+	counting, cancel := context.WithTimeout(ctx, countPatience)
+	defer cancel()
+	if job.Total, err = s.store.CountJob(counting, job, ep); counting.Err() != nil {
+		err = ctx.Err()
+	}
 	return job, err
-}
-
-// unstarted marks a job as a dry run, by taking its stamp.
-func unstarted(job *webhook.Job) *webhook.Job {
-	job.ID.Stamp = 0
-	return job
 }
 
 // Job returns a job with its progress.
@@ -96,4 +103,22 @@ func (s *Session) Jobs(ctx context.Context, account string, page store.Page) (st
 		return store.List[*webhook.Job]{}, err
 	}
 	return s.store.ListJobs(ctx, in.key, page)
+}
+
+// describe says for the audit log what a job selects.
+func describe(job *webhook.Job) string {
+	text := fmt.Sprint(job.Total, " deliveries")
+	if job.Endpoint != 0 {
+		text += " to " + webhook.KindEndpoint.Format(webhook.ID{Stamp: job.Endpoint, Account: job.ID.Account})
+	}
+	if job.Type != "" {
+		text += " of type " + job.Type
+	}
+	if !job.Since.IsZero() {
+		text += " since " + job.Since.Format(webhook.TimeLayout)
+	}
+	if !job.Until.IsZero() {
+		text += " until " + job.Until.Format(webhook.TimeLayout)
+	}
+	return text
 }

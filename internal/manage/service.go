@@ -3,23 +3,42 @@
 package manage
 
 import (
+	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/dispatch"
+	"github.com/doorbellhq/doorbell/internal/feed"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-// Service is safe for concurrent use.
-type Service struct {
+// Config is what a service stands on.
+type Config struct {
 	Store      *store.Store
 	Sender     *send.Sender
 	Dispatcher *dispatch.Dispatcher
+	Catalog    *catalog.Catalog
+	Hub        *feed.Hub
 	// Defaults are what new endpoints start from.
 	Defaults webhook.Settings
 	// MaxEndpoints holds for accounts without a limit of their own.
 	MaxEndpoints int
+	// RequireHandshake keeps endpoints from turning the handshake off.
+	RequireHandshake bool
+	// PublicURL is where receivers can call back, if that is known.
+	PublicURL string
+}
 
-	keys keyCache
+// Service is safe for concurrent use.
+type Service struct {
+	Config
+	keys       keyCache
+	allowances webhook.Cache[webhook.AccountKey, allowance]
+}
+
+// New returns a service.
+func New(config Config) *Service {
+	config.Defaults.Handshake = config.Defaults.Handshake || config.RequireHandshake
+	return &Service{Config: config, allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters)}
 }
 
 // Session is the service as one caller sees it.
@@ -27,4 +46,11 @@ type Session struct {
 	service *Service
 	store   *store.Store
 	key     *webhook.Key
+	hash    store.KeyHash
+	actor   string // in the audit log
+}
+
+// CommandLine returns the session of someone who holds the database itself.
+func (s *Service) CommandLine() *Session {
+	return &Session{service: s, store: s.Store, key: &webhook.Key{Role: webhook.RoleAdmin}, actor: "command line"}
 }

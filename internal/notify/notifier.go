@@ -66,6 +66,11 @@ func (n *Notifier) tell(ctx context.Context, now time.Time, notice *store.DueNot
 		} else if err != nil {
 			return err
 		}
+	} else {
+		var err error
+		if route.Account, err = n.Store.Account(ctx, webhook.OperatorAccount); err != nil {
+			return err
+		}
 	}
 	// It failed and recovered again while the topic was quiet.
 	if notice.Kind == webhook.NoticeRecovered && notice.LastKind == webhook.NoticeRecovered {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/notify"
 	"github.com/doorbellhq/doorbell/internal/pgtest"
 	"github.com/doorbellhq/doorbell/internal/publish"
@@ -61,14 +62,16 @@ func (o *office) restart() {
 	check(o.t, err)
 	mailer, err := notify.NewMailer(st, o.smtp.url, "doorbell@example.com")
 	check(o.t, err)
-	o.Notifier = notify.Notifier{Store: st, Publisher: publish.New(st), Mailer: mailer}
+	types, err := catalog.Load(o.t.Context(), st)
+	check(o.t, err)
+	o.Notifier = notify.Notifier{Store: st, Publisher: publish.New(st, types), Mailer: mailer}
 }
 
 func (o *office) addEndpoint(account string) webhook.ID {
 	settings := webhook.DefaultSettings()
 	settings.URL, settings.Description = "http://ann:hidden@127.0.0.1:9/hidden?hidden", description
 	ep := &webhook.Endpoint{Account: account}
-	check(o.t, ep.Configure(settings))
+	check(o.t, ep.Configure(time.Now(), settings))
 	check(o.t, o.Store.CreateEndpoint(o.t.Context(), ep, func(*webhook.Account) error { return nil }))
 	return ep.ID
 }

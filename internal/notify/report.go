@@ -78,6 +78,9 @@ func (r *report) log(ctx context.Context) {
 }
 
 func (r *report) mailBody() string {
+	if r.Endpoint == "" {
+		return r.Message + "\n"
+	}
 	lines := []string{r.Message, "", "Endpoint: " + r.Endpoint, "Account: " + r.Account}
 	if r.description != "" {
 		lines = append(lines, "Description: "+r.description)

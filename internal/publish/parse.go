@@ -15,19 +15,15 @@ import (
 
 // Limits on a request.
 const (
-	MaxBody        = webhook.MaxData + 64<<10
+	MaxBody        = webhook.MaxData + webhook.MaxVersions + 64<<10
 	MaxBatchBody   = 16 << 20
 	MaxBatchEvents = 1000
 )
 
-// lenient admits all that JSON's grammar does, since data belongs to its
-// publisher: repeated names and lone surrogates. UTF-8 is checked apart.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // Parse reads one event in one pass. Its data points into body.
 func Parse(body []byte) *Request {
 	r := &Request{}
-	if err := webhook.Decode(body, r, lenient); err != nil {
+	if err := webhook.Decode(body, r, webhook.Lenient); err != nil {
 		r.Err = err
 	}
 	return r
@@ -38,7 +34,7 @@ func ParseBatch(body []byte) ([]*Request, error) {
 	var parsed struct {
 		Events batch `json:"events"`
 	}
-	if err := webhook.Decode(body, &parsed, lenient); err != nil {
+	if err := webhook.Decode(body, &parsed, webhook.Lenient); err != nil {
 		return nil, err
 	}
 	if parsed.Events == nil {
@@ -64,7 +60,7 @@ func (b *batch) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 			return err
 		}
 		// A delivery that waits must not keep the whole batch in memory.
-		r.Event.Data = bytes.Clone(r.Event.Data)
+		r.Event.Data, r.Event.Versions = bytes.Clone(r.Event.Data), bytes.Clone(r.Event.Versions)
 		if *b = append(*b, r); len(*b) > MaxBatchEvents {
 			return webhook.Refuse(webhook.CodeTooLarge, "events", "a batch holds at most %d events", MaxBatchEvents)
 		}
@@ -83,7 +79,7 @@ func (r *Request) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	if _, err := decoder.ReadToken(); err != nil {
 		return err
 	}
-	r.Event.Priority = webhook.Normal
+	r.Event.Priority, r.Event.NoPriority = webhook.Normal, true
 	seen := make([]string, 0, 16)
 	for decoder.PeekKind() != '}' {
 		token, err := decoder.ReadToken()
@@ -114,6 +110,14 @@ func (r *Request) set(name string, value jsontext.Value) (err error) {
 	switch e := &r.Event; name {
 	case "data":
 		e.Data = value
+	case "versions":
+		if value.Kind() != 'n' {
+			e.Versions = value
+		}
+	case "channels":
+		if json.Unmarshal(value, &e.Channels) != nil {
+			return webhook.Invalid(name, "must be an array of strings")
+		}
 	case "account":
 		e.Account, err = text(name, value)
 	case "type":
@@ -130,6 +134,7 @@ func (r *Request) set(name string, value jsontext.Value) (err error) {
 		var priority string
 		if priority, err = text(name, value); priority != "" {
 			e.Priority, err = webhook.ParsePriority(priority)
+			e.NoPriority = false
 		}
 	case "occurred_at":
 		var at webhook.Time
@@ -166,43 +171,5 @@ func (r *Request) validate() error {
 	if r.Event.Account == webhook.OperatorAccount {
 		return webhook.Invalid("account", "%s is kept for Doorbell's own notices", webhook.OperatorAccount)
 	}
-	return cmp.Or(r.Event.Validate(), webhook.CheckText("idempotency_key", r.IdempotencyKey, webhook.MaxName), checkData("data", r.Event.Data))
-}
-
-func checkData(field string, data []byte) error {
-	switch {
-	case data == nil:
-		return webhook.Missing(field)
-	case len(data) > webhook.MaxData:
-		return webhook.Refuse(webhook.CodeTooLarge, field, "is %d bytes; the limit is %d (1 MiB)", len(data), webhook.MaxData)
-	case !utf8.Valid(data):
-		return webhook.Invalid(field, "is not valid UTF-8")
-	case tooDeep(data):
-		return webhook.Invalid(field, "is nested more than %d levels deep", webhook.MaxDataDepth)
-	}
-	return nil
-}
-
-// tooDeep takes valid JSON.
-func tooDeep(data []byte) bool {
-	if bytes.Count(data, []byte{'{'})+bytes.Count(data, []byte{'['}) <= webhook.MaxDataDepth {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			if depth++; depth > webhook.MaxDataDepth {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return false
+	return cmp.Or(r.Event.Validate(), webhook.CheckText("idempotency_key", r.IdempotencyKey, webhook.MaxName))
 }

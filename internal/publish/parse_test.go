@@ -29,7 +29,7 @@ func TestParseReadsEveryField(t *testing.T) {
 
 func TestNullIsAsGoodAsLeftOut(t *testing.T) {
 	got := Parse([]byte(withData(`null,"idempotency_key":null,"priority":null,"ordering_key":null,"reference":null,"api_version":null,"occurred_at":null`)))
-	want := &Request{Event: webhook.Event{Account: "a", Type: "t", Priority: webhook.Normal, Data: []byte("null")}}
+	want := &Request{Event: webhook.Event{Account: "a", Type: "t", Priority: webhook.Normal, NoPriority: true, Data: []byte("null")}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -19,17 +20,33 @@ type Request struct {
 	IdempotencyKey string
 
 	Receipt store.Receipt
+	Warning string // its data does not fit its schema
 	Err     error
+
+	subject webhook.Subject
 }
 
 // Publisher is safe for concurrent use.
-type Publisher struct{ store *store.Store }
+type Publisher struct {
+	store   *store.Store
+	catalog *catalog.Catalog
+}
 
 // New returns a publisher.
-func New(st *store.Store) *Publisher { return &Publisher{st} }
+func New(st *store.Store, types *catalog.Catalog) *Publisher { return &Publisher{st, types} }
 
 // Publish returns when every request's event is on disk or refused.
 func (p *Publisher) Publish(ctx context.Context, requests ...*Request) {
+	for _, r := range requests {
+		if r.subject.Event = &r.Event; r.Err == nil {
+			r.Warning, r.Err = p.catalog.Apply(&r.subject)
+		}
+	}
+	defer func(all []*Request) {
+		for _, r := range all {
+			r.subject = webhook.Subject{} // the event may wait in a lane; its decoded data need not
+		}
+	}(requests)
 	for range maxRematches {
 		if requests = p.try(ctx, requests); len(requests) == 0 {
 			return
@@ -66,7 +83,7 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		}
 		tried = append(tried, r)
 		publications = append(publications, &store.Publication{
-			Event: &r.Event, IdempotencyKey: r.IdempotencyKey, Account: account, Endpoints: account.Match(&r.Event),
+			Event: &r.Event, IdempotencyKey: r.IdempotencyKey, Account: account, Endpoints: account.Match(&r.subject), Warning: r.Warning,
 		})
 	}
 	p.store.Publish(publications)

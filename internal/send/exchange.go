@@ -23,9 +23,14 @@ var errRepeated = errors.New("the request has been repeated already")
 // exchange is one request and its reply.
 type exchange struct {
 	pool     *pool
-	body     *buffer
+	identity webhook.TLS
+	method   string
+	body     []byte
+	keep     int64 // bytes of the reply
 	timeout  time.Duration
 	deadline time.Time
+
+	replyHeader http.Header
 
 	trace   httptrace.ClientTrace
 	conn    *conn // nil until the request has one
@@ -46,7 +51,7 @@ func (x *exchange) run(parent context.Context, target *url.URL, header http.Head
 	timer := time.AfterFunc(time.Until(x.deadline), cancel)
 	defer cancel()
 	defer timer.Stop()
-	defer x.finish()
+	defer x.leaveConn()
 
 	response, err := x.roundTrip(ctx, target, header)
 	if err != nil {
@@ -55,28 +60,33 @@ func (x *exchange) run(parent context.Context, target *url.URL, header http.Head
 	}
 	defer response.Body.Close()
 	result := judge(response)
+	x.replyHeader = response.Header
 	// After a 101 the body is the bare connection, which no timer would interrupt.
 	if response.ContentLength != 0 && response.StatusCode >= http.StatusOK {
 		timer.Reset(min(bodyTimeout, time.Until(x.deadline)))
-		result.Body = readExcerpt(response)
+		result.Body = readExcerpt(response, x.keep)
 	}
 	return result
 }
 
 func (x *exchange) roundTrip(ctx context.Context, target *url.URL, header http.Header) (*http.Response, error) {
+	transport, err := x.pool.transportFor(x.identity)
+	if err != nil {
+		return nil, err
+	}
 	x.trace.GotConn = x.gotConn
 	x.trace.WroteHeaders = func() { x.writes.Add(1) }
 	x.trace.WroteRequest = func(httptrace.WroteRequestInfo) { x.written.Store(true) }
 	ctx = httptrace.WithClientTrace(context.WithValue(ctx, exchangeKey{}, x), &x.trace)
 	request := http.Request{
-		Method:        http.MethodPost,
+		Method:        x.method,
 		URL:           target,
 		Header:        header,
-		ContentLength: int64(len(x.body.bytes)),
+		ContentLength: int64(len(x.body)),
 		Body:          x.bodyReader(),
 		GetBody:       x.rewind, // for when nothing was written, or HTTP/2 turned the request away
 	}
-	response, err := x.pool.transport.RoundTrip(request.WithContext(ctx))
+	response, err := transport.RoundTrip(request.WithContext(ctx))
 	if err == nil || !x.reused || !wasDropped(err) {
 		return response, err
 	}
@@ -86,12 +96,17 @@ func (x *exchange) roundTrip(ctx context.Context, target *url.URL, header http.H
 		return nil, err
 	}
 	x.leaveConn()
-	return x.pool.transport.RoundTrip(request.WithContext(ctx))
+	return transport.RoundTrip(request.WithContext(ctx))
 }
 
 // bodyReader returns a type that net/http knows to be in memory, and so sends
 // in the same write as the headers.
-func (x *exchange) bodyReader() io.ReadCloser { return io.NopCloser(bytes.NewReader(x.body.bytes)) }
+func (x *exchange) bodyReader() io.ReadCloser {
+	if len(x.body) == 0 {
+		return http.NoBody
+	}
+	return io.NopCloser(bytes.NewReader(x.body))
+}
 
 // rewind counts writes, not calls: on HTTP/2 one repeat can take two calls.
 func (x *exchange) rewind() (io.ReadCloser, error) {
@@ -118,13 +133,9 @@ func (x *exchange) leaveConn() {
 	}
 }
 
-func (x *exchange) finish() {
-	x.leaveConn()
-	// A receiver can reply while the transport is still reading the body.
-	if x.written.Load() && !x.rewound {
-		x.body.recycle()
-	}
-}
+// releasedBody reports whether the transport is done with the body: a receiver
+// can reply while it is still being read.
+func (x *exchange) releasedBody() bool { return x.written.Load() && !x.rewound }
 
 // explain says why no reply came.
 func (x *exchange) explain(parent context.Context, err error) (webhook.Verdict, string) {

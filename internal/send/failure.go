@@ -36,8 +36,12 @@ var failures = []failure{
 	{is(syscall.EMFILE, syscall.ENFILE), webhook.OurFault, "the sender has run out of file descriptors"},
 	{is(syscall.EADDRNOTAVAIL, syscall.EADDRINUSE), webhook.OurFault, "the sender has no free local port"},
 	{is(syscall.ENOBUFS, syscall.ENOMEM), webhook.OurFault, "the sender has run out of memory for connections"},
+	{is(egress.ErrProxyDown), webhook.OurFault, egress.ErrProxyDown.Error()},
+	{is(egress.ErrProxyFailed), webhook.OurFault, egress.ErrProxyFailed.Error()},
 	{is(egress.ErrResolverDown), webhook.OurFault, egress.ErrResolverDown.Error()},
 
+	{is(egress.ErrProxyDenied), webhook.Down, egress.ErrProxyDenied.Error()},
+	{is(egress.ErrProxyUnreachable), webhook.Down, egress.ErrProxyUnreachable.Error()},
 	{is(egress.ErrUnknownName), webhook.Down, egress.ErrUnknownName.Error()},
 	{is(egress.ErrNameServers), webhook.Down, egress.ErrNameServers.Error()},
 	{is(syscall.ECONNREFUSED), webhook.Down, "the connection was refused: nothing listens on that port"},
@@ -50,6 +54,7 @@ var failures = []failure{
 	{isA[*tls.CertificateVerificationError], webhook.Down, "the TLS certificate is not valid"},
 	{isA[tls.RecordHeaderError], webhook.Down, "the receiver does not speak TLS on that port"},
 	{says("tls: certificate required"), webhook.Down, "the receiver requires a TLS client certificate"},
+	{says("tls: bad certificate", "tls: unknown certificate authority", "tls: expired certificate"), webhook.Down, "the receiver does not accept the TLS client certificate"},
 	{is(errHandshake), webhook.Down, errHandshake.Error()},
 
 	{says("response headers exceeded", "header list"), webhook.Rejected, "the reply's headers are too large, or it has too many 1xx replies"},

@@ -3,6 +3,7 @@ package send
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -13,12 +14,14 @@ import (
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/egress"
+	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
 const (
-	idleTimeout  = 50 * time.Second // under the minute after which load balancers hang up
-	pingInterval = 5 * time.Second  // of silence on HTTP/2, and again for the ping's answer
-	tlsSessions  = 4096
+	idleTimeout   = 50 * time.Second // under the minute after which load balancers hang up
+	pingInterval  = 5 * time.Second  // of silence on HTTP/2, and again for the ping's answer
+	tlsSessions   = 4096
+	maxIdentities = 4096
 
 	// Every HTTP/1.1 connection has both: room for the headers with a pooled body, and for a short reply.
 	writeBufferSize = pooledSize + 1<<10
@@ -36,10 +39,11 @@ var (
 // pool opens connections through the guard, keeps them for reuse, and holds
 // their number under the limit.
 type pool struct {
-	transport *http.Transport
-	dialer    *egress.Dialer
-	tls       *tls.Config
-	connect   egress.ConnectFunc
+	transport  *http.Transport
+	identities webhook.Cache[webhook.TLS, *http.Transport] // for endpoints with TLS settings of their own
+	dialer     *egress.Dialer
+	tls        *tls.Config
+	connect    egress.ConnectFunc
 
 	slots    chan struct{} // an item for each socket that is open or connecting
 	sweeping atomic.Bool   // idle connections have just been closed
@@ -57,12 +61,49 @@ func newPool(config Config, connect egress.ConnectFunc) *pool {
 		NextProtos:         []string{"h2", "http/1.1"},
 		ClientSessionCache: tls.NewLRUClientSessionCache(tlsSessions),
 	}
-	p.transport = &http.Transport{
-		DialContext:            p.dialPlain,
-		DialTLSContext:         p.dialTLS,
+	p.transport = p.newTransport(p.tls)
+	p.identities = webhook.NewCache[webhook.TLS, *http.Transport](maxIdentities)
+	return p
+}
+
+// transportFor keeps connections apart by TLS identity: one made with an
+// endpoint's certificate or CA never carries another's request.
+func (p *pool) transportFor(identity webhook.TLS) (*http.Transport, error) {
+	if identity == (webhook.TLS{}) {
+		return p.transport, nil
+	}
+	return p.identities.Get(identity, func() (_ *http.Transport, err error) {
+		config := p.tls.Clone()
+		config.ClientSessionCache = tls.NewLRUClientSessionCache(4)
+		if identity.CA != "" {
+			if config.RootCAs != nil {
+				config.RootCAs = config.RootCAs.Clone()
+			} else if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+				return nil, err
+			}
+			config.RootCAs.AppendCertsFromPEM([]byte(identity.CA))
+		}
+		config.Certificates, err = identity.Certificates()
+		return p.newTransport(config), err
+	})
+}
+
+func (p *pool) closeIdle() {
+	p.transport.CloseIdleConnections()
+	for _, transport := range p.identities.Values() {
+		transport.CloseIdleConnections()
+	}
+}
+
+func (p *pool) newTransport(config *tls.Config) *http.Transport {
+	return &http.Transport{
+		DialContext: p.dialPlain,
+		DialTLSContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
+			return p.dialTLS(ctx, config, hostPort)
+		},
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,
-		MaxIdleConnsPerHost:    config.MaxConnections,
+		MaxIdleConnsPerHost:    cap(p.slots),
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		WriteBufferSize:        writeBufferSize,
@@ -75,12 +116,11 @@ func newPool(config Config, connect egress.ConnectFunc) *pool {
 			MaxReceiveBufferPerStream: maxDrain,
 		},
 	}
-	return p
 }
 
 func (p *pool) close() {
 	p.end()
-	p.transport.CloseIdleConnections()
+	p.closeIdle()
 }
 
 // withAttemptDeadline gives a dial back the deadline that the transport takes from it.
@@ -94,14 +134,14 @@ func (p *pool) dialPlain(ctx context.Context, _, hostPort string) (net.Conn, err
 	return p.dialer.Dial(ctx, egress.HTTP, hostPort)
 }
 
-func (p *pool) dialTLS(ctx context.Context, _, hostPort string) (net.Conn, error) {
+func (p *pool) dialTLS(ctx context.Context, config *tls.Config, hostPort string) (net.Conn, error) {
 	ctx, cancel := withAttemptDeadline(ctx)
 	defer cancel()
 	plain, err := p.dialer.Dial(ctx, egress.HTTPS, hostPort)
 	if err != nil {
 		return nil, err
 	}
-	config := p.tls.Clone()
+	config = config.Clone()
 	config.ServerName, _, _ = net.SplitHostPort(hostPort) // Dial has read it
 	secured := tls.Client(plain, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
@@ -139,7 +179,7 @@ func (p *pool) takeSlot(ctx context.Context) error {
 	for giveUp := time.Now().Add(roomTimeout); time.Now().Before(giveUp); {
 		// One sweep serves all who wait.
 		if p.sweeping.CompareAndSwap(false, true) {
-			p.transport.CloseIdleConnections()
+			p.closeIdle()
 			time.AfterFunc(sweepInterval, func() { p.sweeping.Store(false) })
 		}
 		select {

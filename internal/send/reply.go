@@ -60,14 +60,14 @@ func parseRetryAfter(value string, now time.Time) time.Duration {
 
 // readExcerpt returns the start of the body. The status has decided the
 // attempt, so a body that breaks off is no error.
-func readExcerpt(response *http.Response) []byte {
+func readExcerpt(response *http.Response, keep int64) []byte {
 	var excerpt []byte
 	if size := response.ContentLength; size > 0 {
-		excerpt = make([]byte, min(size, webhook.MaxResponseBody))
+		excerpt = make([]byte, min(size, keep))
 		n, _ := io.ReadFull(response.Body, excerpt)
 		excerpt = excerpt[:n]
 	} else {
-		excerpt, _ = io.ReadAll(io.LimitReader(response.Body, webhook.MaxResponseBody))
+		excerpt, _ = io.ReadAll(io.LimitReader(response.Body, keep))
 	}
 	_, _ = io.CopyN(io.Discard, response.Body, maxDrain)
 	return excerpt

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"math"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -29,23 +30,34 @@ type Config struct {
 	Timeout        time.Duration   // unless the endpoint has its own; zero: 15s
 	MaxConnections int             // idle ones included; zero: no limit
 	UserAgent      string
+	Proxy          *url.URL // nil: none
+	Origin         string   // the name that handshakes give for this sender
 }
 
 // Sender sends webhooks. It is safe for concurrent use.
 type Sender struct {
 	timeout   time.Duration
 	userAgent string
+	origin    string
 	pool      *pool
+	tokens    webhook.Cache[tokenKey, *tokenSlot]
 }
 
 // New returns a Sender, which must be closed.
-func New(config Config) *Sender { return newSender(config, egress.ConnectTCP) }
+func New(config Config) *Sender {
+	if config.Proxy != nil {
+		return newSender(config, egress.ConnectThrough(config.Proxy, config.RootCAs))
+	}
+	return newSender(config, egress.ConnectTCP)
+}
 
 func newSender(config Config, connect egress.ConnectFunc) *Sender {
 	config.MaxConnections = cmp.Or(config.MaxConnections, math.MaxInt32)
 	return &Sender{
 		timeout:   cmp.Or(config.Timeout, defaultTimeout),
 		userAgent: cmp.Or(config.UserAgent, defaultUserAgent),
+		origin:    config.Origin,
+		tokens:    webhook.NewCache[tokenKey, *tokenSlot](maxTokens),
 		pool:      newPool(config, connect),
 	}
 }
@@ -67,21 +79,36 @@ func (s *Sender) CheckURL(ctx context.Context, field string, u *url.URL) error {
 
 // Send makes one attempt, and returns within the endpoint's timeout.
 func (s *Sender) Send(ctx context.Context, m Message) webhook.Result {
-	start := time.Now()
-	id := m.id()
+	start, id, ep := time.Now(), m.id(), m.Endpoint
 	body := newBuffer(len(m.Event.Data) + envelopeRoom)
 	body.bytes = m.appendBody(body.bytes, id)
-	signatures, err := m.sign(id, body.bytes)
+	signed := m.signable(id, body.bytes)
+	signatures, err := ep.Sign(signed)
 	if err != nil {
 		return webhook.Result{Verdict: webhook.OurFault, Error: "the request cannot be signed: " + err.Error()}
 	}
 
-	timeout := cmp.Or(m.Endpoint.Timeout.Std(), s.timeout)
-	x := &exchange{pool: s.pool, body: body, timeout: timeout, deadline: start.Add(timeout)}
-	result := x.run(ctx, m.Endpoint.Target, m.header(id, signatures, s.userAgent))
+	deadline, header, released := start.Add(s.timeoutOf(ep)), s.headers(m, signed, signatures), true
+	result := s.authorized(ctx, ep, deadline, header, func() webhook.Result {
+		x := s.newExchange(ep, deadline, body.bytes)
+		result := x.run(ctx, ep.Target, header.Header)
+		released = released && x.releasedBody()
+		return result
+	})
+	if released {
+		body.recycle()
+	}
 	result.Signature = signatures
 	result.Duration = time.Since(start)
 	return result
+}
+
+func (s *Sender) timeoutOf(ep *webhook.Endpoint) time.Duration {
+	return cmp.Or(ep.Timeout.Std(), s.timeout)
+}
+
+func (s *Sender) newExchange(ep *webhook.Endpoint, deadline time.Time, body []byte) *exchange {
+	return &exchange{pool: s.pool, identity: ep.TLS, method: http.MethodPost, body: body, keep: webhook.MaxResponseBody, timeout: s.timeoutOf(ep), deadline: deadline}
 }
 
 // Request is a request as it is shown to people.
@@ -95,9 +122,10 @@ type Request struct {
 // the signature header's value because the secrets may since have changed.
 func (s *Sender) Describe(m Message, signature string) Request {
 	id := m.id()
+	body := m.appendBody(nil, id)
 	return Request{
 		URL:     webhook.MaskedURL(m.Endpoint.Target),
-		Headers: masked(m.header(id, signature, s.userAgent)),
-		Body:    m.appendBody(nil, id),
+		Headers: s.headers(m, m.signable(id, body), signature).shown(m.Endpoint),
+		Body:    body,
 	}
 }

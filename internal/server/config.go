@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/doorbellhq/doorbell/internal/egress"
+	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -23,14 +24,21 @@ type Storage struct {
 
 // Config holds the settings of "doorbell serve".
 type Config struct {
-	Listen string `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
+	Listen    string `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
+	TLSCert   string `name:"tls-cert" help:"PEM certificate to serve HTTPS with. It is read again every minute." env:"DOORBELL_TLS_CERT" placeholder:"FILE"`
+	TLSKey    string `name:"tls-key" help:"Its private key." env:"DOORBELL_TLS_KEY" placeholder:"FILE"`
+	PublicURL string `name:"public-url" help:"Where others reach this server. Handshakes give its host as their origin, and offer a callback there." env:"DOORBELL_PUBLIC_URL" placeholder:"URL"`
 	Storage
-	APIKey string `help:"The first admin key, 32 characters or more. The default is generated into the data directory." env:"DOORBELL_API_KEY" placeholder:"KEY"`
+	PreviousEncryptionKey string `help:"The key to rotate out: stored secrets are encrypted again under --encryption-key." env:"DOORBELL_PREVIOUS_ENCRYPTION_KEY" placeholder:"KEY"`
+	APIKey                string `help:"The first admin key, 32 characters or more. The default is generated into the data directory." env:"DOORBELL_API_KEY" placeholder:"KEY"`
 
-	AllowCIDR []string `name:"allow-cidr" help:"Internal ranges that endpoints may be in." env:"DOORBELL_ALLOW_CIDR" placeholder:"CIDR"`
-	AllowHTTP bool     `name:"allow-http" help:"Allow endpoints without TLS." env:"DOORBELL_ALLOW_HTTP"`
-	Dev       bool     `help:"Allow endpoints on this machine, with or without TLS." env:"DOORBELL_DEV"`
-	CAFile    string   `name:"ca-file" help:"PEM certificates to trust besides the system's." env:"DOORBELL_CA_FILE" placeholder:"FILE"`
+	AllowCIDR        []string `name:"allow-cidr" help:"Internal ranges that endpoints may be in." env:"DOORBELL_ALLOW_CIDR" placeholder:"CIDR"`
+	AllowHTTP        bool     `name:"allow-http" help:"Allow endpoints without TLS." env:"DOORBELL_ALLOW_HTTP"`
+	Dev              bool     `help:"Allow endpoints on this machine, with or without TLS." env:"DOORBELL_DEV"`
+	CAFile           string   `name:"ca-file" help:"PEM certificates to trust besides the system's." env:"DOORBELL_CA_FILE" placeholder:"FILE"`
+	EgressProxy      string   `help:"HTTP proxy that every outgoing request is tunnelled through." env:"DOORBELL_EGRESS_PROXY" placeholder:"URL"`
+	EgressIPs        []string `name:"egress-ips" help:"The addresses that deliveries come from, to show in /v1/meta." env:"DOORBELL_EGRESS_IPS" placeholder:"IP"`
+	RequireHandshake bool     `help:"Send to no URL that has not consented by the CloudEvents handshake." env:"DOORBELL_REQUIRE_HANDSHAKE"`
 
 	RetrySchedule    []webhook.Duration `help:"The gaps between attempts." default:"${ladder}" env:"DOORBELL_RETRY_SCHEDULE"`
 	Timeout          webhook.Duration   `help:"How long an attempt may take." default:"15s" env:"DOORBELL_TIMEOUT"`
@@ -54,25 +62,57 @@ func (c *Config) check() error {
 	case c.MaxEndpoints < 1 || c.MaxEndpoints > webhook.MaxEndpoints:
 		return fmt.Errorf("--max-endpoints must be between 1 and %d", webhook.MaxEndpoints)
 	}
+	if _, err := ranges("--egress-ips", c.EgressIPs); err != nil {
+		return err
+	}
 	if err := webhook.CheckText("--api-key", c.APIKey, 1024); err != nil {
 		return err
 	}
 	return webhook.CheckSchedule("--retry-schedule", c.RetrySchedule)
 }
 
-func (c *Config) guard() (egress.Guard, error) {
-	guard := egress.Guard{AllowHTTP: c.AllowHTTP, Dev: c.Dev}
-	for _, text := range strings.Fields(strings.Join(c.AllowCIDR, " ")) {
+// ranges reads addresses and ranges.
+func ranges(flag string, texts []string) (prefixes []netip.Prefix, _ error) {
+	for _, text := range strings.Fields(strings.Join(texts, " ")) {
 		prefix, err := netip.ParsePrefix(text)
 		if address, notAddress := netip.ParseAddr(text); notAddress == nil {
 			prefix, err = address.Prefix(address.BitLen())
 		}
 		if err != nil {
-			return guard, fmt.Errorf("--allow-cidr: %q is not a range such as 10.0.0.0/8", text)
+			return nil, fmt.Errorf("%s: %q is not an address, or a range such as 10.0.0.0/8", flag, text)
 		}
-		guard.AllowCIDRs = append(guard.AllowCIDRs, prefix.Masked())
+		prefixes = append(prefixes, prefix.Masked())
 	}
-	return guard, nil
+	return prefixes, nil
+}
+
+// sending returns the sender's settings.
+func (c *Config) sending() (config send.Config, err error) {
+	config = send.Config{Guard: egress.Guard{AllowHTTP: c.AllowHTTP, Dev: c.Dev}, Timeout: c.Timeout.Std()}
+	if config.Guard.AllowCIDRs, err = ranges("--allow-cidr", c.AllowCIDR); err != nil {
+		return config, err
+	}
+	if config.RootCAs, err = c.rootCAs(); err != nil {
+		return config, err
+	}
+	if c.EgressProxy != "" {
+		if config.Proxy, err = egress.ParseProxy(strings.TrimSpace(c.EgressProxy)); err != nil {
+			return config, fmt.Errorf("--egress-proxy %w", err)
+		}
+	}
+	if c.PublicURL == "" {
+		config.Origin, err = os.Hostname()
+		return config, err
+	}
+	public, err := webhook.ParseURL("--public-url", c.PublicURL)
+	if err != nil {
+		return config, err
+	}
+	if public.User != nil || public.RawQuery != "" {
+		return config, errors.New("--public-url must not have a user or a query")
+	}
+	c.PublicURL, config.Origin = strings.TrimRight(public.String(), "/"), public.Hostname()
+	return config, nil
 }
 
 // rootCAs returns nil for the system's.

@@ -3,6 +3,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,7 +16,9 @@ import (
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/api"
+	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/dispatch"
+	"github.com/doorbellhq/doorbell/internal/feed"
 	"github.com/doorbellhq/doorbell/internal/jobs"
 	"github.com/doorbellhq/doorbell/internal/lane"
 	"github.com/doorbellhq/doorbell/internal/manage"
@@ -46,6 +49,8 @@ type Server struct {
 	sender     *send.Sender
 	dispatcher *dispatch.Dispatcher
 	publisher  *publish.Publisher
+	service    *manage.Service
+	hub        feed.Hub
 }
 
 // Start returns once the server takes requests.
@@ -66,6 +71,10 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--endpoint-defaults: %w", err)
 	}
+	secure, err := s.config.tlsConfig()
+	if err != nil {
+		return err
+	}
 	budget := machineBudget()
 	if err := s.makeSender(budget); err != nil {
 		return err
@@ -78,27 +87,22 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	if err := s.startWorkers(ctx, budget); err != nil {
+	if err := s.startWorkers(ctx, budget, defaults); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	s.serve(listener, &manage.Service{Store: s.store, Sender: s.sender, Dispatcher: s.dispatcher, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints})
+	s.serve(listener, secure)
 	return nil
 }
 
 func (s *Server) onStop(stop func(context.Context) error) { s.stops = append(s.stops, stop) }
 
 func (s *Server) makeSender(budget budget) error {
-	guard, err := s.config.guard()
+	config, err := s.config.sending()
 	if err != nil {
 		return err
 	}
-	roots, err := s.config.rootCAs()
-	if err != nil {
-		return err
-	}
-	s.sender = send.New(send.Config{
-		Guard: guard, RootCAs: roots, Timeout: s.config.Timeout.Std(), MaxConnections: budget.sockets, UserAgent: "Doorbell/" + s.version,
-	})
+	config.MaxConnections, config.UserAgent = budget.sockets, "Doorbell/"+s.version
+	s.sender = send.New(config)
 	s.onStop(func(context.Context) error {
 		s.sender.Close()
 		return nil
@@ -112,7 +116,13 @@ func (s *Server) openStore(ctx context.Context) error {
 		return err
 	}
 	s.onStop(func(context.Context) error { return unlock() })
-	if s.store, err = s.config.open(ctx); err != nil {
+	config := store.Config{Ladder: s.config.RetrySchedule}
+	if previous := s.config.PreviousEncryptionKey; previous != "" {
+		if config.PreviousKey, err = parseKey("--previous-encryption-key", previous); err != nil {
+			return err
+		}
+	}
+	if s.store, err = s.config.open(ctx, config); err != nil {
 		return err
 	}
 	s.onStop(func(context.Context) error {
@@ -128,8 +138,12 @@ func (s *Server) openStore(ctx context.Context) error {
 	return s.config.setFirstKey(ctx, s.store)
 }
 
-func (s *Server) startWorkers(ctx context.Context, budget budget) (err error) {
-	s.publisher = publish.New(s.store)
+func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webhook.Settings) (err error) {
+	types, err := catalog.Load(ctx, s.store)
+	if err != nil {
+		return err
+	}
+	s.publisher = publish.New(s.store, types)
 	notifier := &notify.Notifier{Store: s.store, Publisher: s.publisher}
 	if s.config.SMTPURL != "" {
 		if notifier.Mailer, err = notify.NewMailer(s.store, s.config.SMTPURL, s.config.SMTPFrom); err != nil {
@@ -143,9 +157,19 @@ func (s *Server) startWorkers(ctx context.Context, budget budget) (err error) {
 	if err != nil {
 		return err
 	}
+	s.service = manage.New(manage.Config{
+		Store: s.store, Sender: s.sender, Dispatcher: s.dispatcher, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
+		Catalog: types, Hub: &s.hub, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
+	})
+	if s.config.RequireHandshake {
+		if err := s.service.RequireConsent(ctx); err != nil {
+			return err
+		}
+	}
 	runner := jobs.New(s.store)
 	s.store.Listen(func(changes *store.Changes) {
-		if s.dispatcher.Apply(changes); changes.JobStarted {
+		s.dispatcher.Apply(changes)
+		if s.hub.Apply(changes); changes.JobStarted {
 			runner.Wake()
 		}
 	})
@@ -155,6 +179,7 @@ func (s *Server) startWorkers(ctx context.Context, budget budget) (err error) {
 	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	workers.Go(func() { runner.Run(working) })
 	workers.Go(func() { notifier.Run(working) })
+	workers.Go(func() { s.service.KeepAsking(working) })
 	if notifier.Mailer != nil {
 		workers.Go(func() { notifier.Mailer.Run(working) })
 	}
@@ -167,11 +192,13 @@ func (s *Server) startWorkers(ctx context.Context, budget budget) (err error) {
 	return nil
 }
 
-func (s *Server) serve(listener net.Listener, service *manage.Service) {
+func (s *Server) serve(listener net.Listener, secure *tls.Config) {
 	web := &http.Server{
-		Handler: api.New(api.Config{Service: service, Publisher: s.publisher, Ready: s.ready, Meta: api.Meta{
+		Handler: api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Meta: api.Meta{
 			Version: s.version, RetrySchedule: s.config.RetrySchedule, Timeout: s.config.Timeout, OperatorAccount: webhook.OperatorAccount,
+			EgressIPs: strings.Fields(strings.Join(s.config.EgressIPs, " ")),
 		}}),
+		TLSConfig:         secure,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      2 * time.Minute,
@@ -179,8 +206,14 @@ func (s *Server) serve(listener net.Listener, service *manage.Service) {
 		MaxHeaderBytes:    32 << 10,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
-	s.URL = "http://" + reachable(listener.Addr().(*net.TCPAddr))
-	go func() { s.failed <- web.Serve(listener) }()
+	web.RegisterOnShutdown(s.hub.Close)
+	if address := reachable(listener.Addr().(*net.TCPAddr)); secure != nil {
+		s.URL = "https://" + address
+		go func() { s.failed <- web.ServeTLS(listener, "", "") }()
+	} else {
+		s.URL = "http://" + address
+		go func() { s.failed <- web.Serve(listener) }()
+	}
 	s.onStop(func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, drainTimeout/2)
 		defer cancel()

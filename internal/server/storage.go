@@ -21,6 +21,8 @@ const (
 	databaseFile      = "doorbell.db"
 	encryptionKeyFile = "encryption-key"
 	apiKeyFile        = "api-key"
+
+	keyExample = "make one with: openssl rand -base64 32"
 )
 
 func (s *Storage) path(name string) string { return filepath.Join(s.Data, name) }
@@ -50,7 +52,15 @@ func (s *Storage) lock() (unlock func() error, err error) {
 	return lock.Unlock, nil
 }
 
-func (s *Storage) open(ctx context.Context) (*store.Store, error) {
+// Visit opens an installation that exists, whether or not a server is running on it.
+func (s *Storage) Visit(ctx context.Context) (*store.Store, error) {
+	if _, err := os.Stat(s.path(databaseFile)); err != nil && s.Database == "" {
+		return nil, fmt.Errorf("%s holds no database; give the server's --data or --database", s.Data)
+	}
+	return s.open(ctx, store.Config{Visiting: true})
+}
+
+func (s *Storage) open(ctx context.Context, config store.Config) (*store.Store, error) {
 	if s.Database != "" && !strings.HasPrefix(s.Database, "postgres://") && !strings.HasPrefix(s.Database, "postgresql://") {
 		return nil, errors.New("--database must be a postgres:// URL; for SQLite, leave it out and use --data")
 	}
@@ -58,7 +68,8 @@ func (s *Storage) open(ctx context.Context) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	st, err := store.Open(ctx, store.Config{Path: s.path(databaseFile), URL: s.Database, EncryptionKey: key})
+	config.Path, config.URL, config.EncryptionKey = s.path(databaseFile), s.Database, key
+	st, err := store.Open(ctx, config)
 	if errors.Is(err, store.ErrWrongKey) {
 		err = fmt.Errorf("%w; give that one as --encryption-key", err)
 	}
@@ -66,10 +77,9 @@ func (s *Storage) open(ctx context.Context) (*store.Store, error) {
 }
 
 func (s *Storage) encryptionKey() ([]byte, error) {
-	const example = "make one with: openssl rand -base64 32"
 	text := s.EncryptionKey
 	if text == "" && s.Database != "" {
-		return nil, errors.New("--database needs --encryption-key; " + example)
+		return nil, errors.New("--database needs --encryption-key; " + keyExample)
 	}
 	if text == "" {
 		var err error
@@ -85,9 +95,13 @@ func (s *Storage) encryptionKey() ([]byte, error) {
 			return nil, err
 		}
 	}
+	return parseKey("the encryption key", text)
+}
+
+func parseKey(name, text string) ([]byte, error) {
 	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(text), "="))
 	if err != nil || len(key) != store.KeySize {
-		return nil, errors.New("the encryption key must be base64 of 32 bytes; " + example)
+		return nil, errors.New(name + " must be base64 of 32 bytes; " + keyExample)
 	}
 	return key, nil
 }

@@ -18,9 +18,16 @@ type Changes struct {
 	Accounts   []*webhook.Account // have new settings
 	Settled    []*webhook.Outcome
 	Queued     []Queued
+	Published  []Published
 	JobStarted bool
 	// Uncertain means that a commit may have landed unheard of.
 	Uncertain bool
+}
+
+// Published is a new event, with the last stamp that its account had drawn.
+type Published struct {
+	Event    *webhook.Event
+	Previous webhook.Stamp
 }
 
 // Queued is a delivery that can be sent once it is due.
@@ -139,6 +146,13 @@ func parseCondition(proven int64, trouble string) (webhook.Condition, error) {
 	condition := webhook.Condition{Proven: proven}
 	err := json.Unmarshal([]byte(trouble), &condition.Trouble)
 	return condition, err
+}
+
+// stamp draws an account's next stamp. Under its lock they rise in commit
+// order, so catching up skips nothing.
+func (c *change) stamp(account *head) webhook.Stamp {
+	account.lastEvent, account.moved = c.store.stamps.Next(c.now, account.lastEvent), true
+	return account.lastEvent
 }
 
 // draw returns an endpoint's next sequence number.

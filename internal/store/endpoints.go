@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -96,7 +97,7 @@ func (c *change) follow(old, next *webhook.Endpoint) error {
 			return err
 		}
 	}
-	if next.Ordering == old.Ordering {
+	if next.Ordering == old.Ordering && slices.Equal(c.store.ladderOf(next), c.store.ladderOf(old)) {
 		return nil
 	}
 	return c.startReordering(next)
@@ -143,15 +144,15 @@ func (c *change) putEndpoint(account *webhook.Account, ep *webhook.Endpoint) err
 	if err != nil {
 		return err
 	}
-	c.tx.apply(upsertEndpoint, []values{{int64(ep.ID.Stamp), int64(account.Key), string(ep.Status), ep.Version, sealed}}, nil)
-	c.tx.apply(insertRevision, []values{{int64(ep.ID.Stamp), ep.Version, int64(account.Key), revision}}, nil)
+	c.tx.apply(upsertEndpoint, []values{{int64(ep.ID.Stamp), int64(account.Key), string(ep.Status), ep.Version, askAt(ep), sealed}}, nil)
+	c.tx.apply(insertRevision, []values{{int64(ep.ID.Stamp), ep.Version, int64(account.Key), int64(c.stamp(c.heads[account.Key])), revision}}, nil)
 	return c.advance(account.With(ep))
 }
 
 var (
-	upsertEndpoint = &bulk{statement: `INSERT INTO endpoints (id, account, status, version, settings) VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET status = excluded.status, version = excluded.version, settings = excluded.settings`}
-	insertRevision = &bulk{statement: "INSERT INTO endpoint_revisions (endpoint, version, account, settings) VALUES (?, ?, ?, ?)"}
+	upsertEndpoint = &bulk{statement: `INSERT INTO endpoints (id, account, status, version, ask_at, settings) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET status = excluded.status, version = excluded.version, ask_at = excluded.ask_at, settings = excluded.settings`}
+	insertRevision = &bulk{statement: "INSERT INTO endpoint_revisions (endpoint, version, account, since, settings) VALUES (?, ?, ?, ?, ?)"}
 )
 
 // Route returns an endpoint with its account and condition, as they are now.
@@ -176,25 +177,13 @@ func (s *Store) Route(ctx context.Context, id webhook.ID) (webhook.Route, error)
 	return route, err
 }
 
-// Revision returns the settings that an attempt was made with, less their credentials.
-func (s *Store) Revision(ctx context.Context, id webhook.ID, version int64) (*webhook.Endpoint, error) {
-	return one(s.db.reader(ctx), stmt(`SELECT a.name, r.settings FROM endpoint_revisions r JOIN accounts a ON a.id = r.account
-		WHERE r.endpoint = ? AND r.version = ? AND r.account = ?`, id.Stamp, version, id.Account), func(r row) (*webhook.Endpoint, error) {
-		var account string
-		var sealed []byte
-		if err := r.Scan(&account, &sealed); err != nil {
-			return nil, err
-		}
-		return s.openEndpoint(id, account, version, sealed)
-	})
-}
-
 // EndpointFilter picks endpoints. Zero fields pick all.
 type EndpointFilter struct {
 	Account   webhook.AccountKey
 	Status    webhook.Status
 	Failing   *bool
-	ByBacklog bool // largest first, in place of newest first
+	Only      *webhook.Stamp // just this endpoint
+	ByBacklog bool           // largest first, in place of newest first
 }
 
 // ListedEndpoint is an endpoint with its condition.
@@ -214,6 +203,9 @@ func (s *Store) ListEndpoints(ctx context.Context, filter EndpointFilter, page P
 		FROM endpoints e JOIN accounts a ON a.id = e.account JOIN lanes l ON l.endpoint = e.id WHERE e.status <> 'deleted'`)
 	if filter.Account != 0 {
 		c.and("e.account = ?", filter.Account)
+	}
+	if filter.Only != nil {
+		c.and("e.id = ?", *filter.Only)
 	}
 	if filter.Status != "" {
 		c.and("e.status = ?", string(filter.Status))

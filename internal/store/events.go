@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -31,39 +32,56 @@ func scanHead(r row) (*eventHead, error) {
 }
 
 const eventColumns = `e.id, e.account, (SELECT name FROM accounts WHERE id = e.account), e.type, e.priority,
-	e.ordering_key, e.reference, e.api_version, e.occurred_at`
+	e.ordering_key, e.reference, e.api_version, e.occurred_at, e.test, e.channels, e.versions, e.data`
 
-// eventRow scans eventColumns, and the data after them.
-type eventRow struct {
-	event      webhook.Event
-	occurredAt int64
-	packed     []byte
-}
-
-func (r *eventRow) fields() []any {
-	e := &r.event
-	return []any{&e.ID.Stamp, &e.ID.Account, &e.Account, &e.Type, &e.Priority, &e.OrderingKey, &e.Reference, &e.APIVersion, &r.occurredAt, &r.packed}
-}
-
-func (r *eventRow) unpack() (*webhook.Event, error) {
-	e := r.event
-	var err error
-	e.OccurredAt = moment(r.occurredAt)
-	e.Data, err = s2.Decode(nil, r.packed)
+func scanEvent(r row) (*webhook.Event, error) {
+	var e webhook.Event
+	var occurredAt, test int64
+	var channels string
+	var versions, data []byte
+	err := r.Scan(&e.ID.Stamp, &e.ID.Account, &e.Account, &e.Type, &e.Priority, &e.OrderingKey, &e.Reference, &e.APIVersion, &occurredAt, &test, &channels, &versions, &data)
+	if e.OccurredAt, e.Test = moment(occurredAt), test != 0; channels != "" {
+		e.Channels = strings.Split(channels, "\n")
+	}
+	if err == nil && len(versions) > 0 {
+		e.Versions, err = s2.Decode(nil, versions)
+	}
+	if err == nil {
+		e.Data, err = s2.Decode(nil, data)
+	}
 	return &e, err
 }
 
-func scanEvent(r row) (*webhook.Event, error) {
-	var scanned eventRow
-	if err := r.Scan(scanned.fields()...); err != nil {
-		return nil, err
+var insertEvent = &bulk{statement: `INSERT INTO events (id, account, type, priority, ordering_key, reference, api_version, occurred_at, test, channels, size, versions, data)
+	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
+
+func eventRow(e *webhook.Event, versions, data []byte) values {
+	return values{int64(e.ID.Stamp), int64(e.ID.Account), e.Type, int64(e.Priority), e.OrderingKey, e.Reference, e.APIVersion,
+		millis(e.OccurredAt), flag(e.Test), strings.Join(e.Channels, "\n"), int64(e.Size()), versions, data}
+}
+
+func packVersions(e *webhook.Event) []byte {
+	if e.Versions == nil {
+		return []byte{}
 	}
-	return scanned.unpack()
+	return s2.Encode(nil, e.Versions)
+}
+
+func headOf(e *webhook.Event) *eventHead {
+	return &eventHead{e.ID.Stamp, e.Type, e.Size(), e.Priority, e.OrderingKey}
+}
+
+func idArgs(ids []webhook.ID) []values {
+	args := make([]values, len(ids))
+	for i, id := range ids {
+		args[i] = values{int64(id.Stamp), int64(id.Account)}
+	}
+	return args
 }
 
 // Event returns an event with its data.
 func (s *Store) Event(ctx context.Context, id webhook.ID) (*webhook.Event, error) {
-	e, err := one(s.db.reader(ctx), stmt("SELECT "+eventColumns+", e.data FROM events e WHERE e.id = ? AND e.account = ?", id.Stamp, id.Account), scanEvent)
+	e, err := one(s.db.reader(ctx), stmt("SELECT "+eventColumns+" FROM events e WHERE e.id = ? AND e.account = ?", id.Stamp, id.Account), scanEvent)
 	return e, orNotFound(err, "event")
 }
 
@@ -72,14 +90,6 @@ func orNotFound(err error, thing string) error {
 		return webhook.NotFound(thing)
 	}
 	return err
-}
-
-// EventFilter picks events. Zero fields pick all.
-type EventFilter struct {
-	Account      webhook.AccountKey
-	Type         string
-	Reference    string
-	Since, Until time.Time
 }
 
 // within returns the condition that a stamp lies in [since, until).
@@ -106,50 +116,12 @@ func ofType(column, pattern string) (c clause) {
 	return c
 }
 
-// ListEvents returns a page of events with their data.
-func (s *Store) ListEvents(ctx context.Context, filter EventFilter, page Page) (List[*webhook.Event], error) {
-	src := source{columns: "id, account, size", table: "events", order: []string{"id", "account"}, page: page}
-	switch {
-	case filter.Reference != "":
-		src.index, src.prefix = "events_by_reference", []equal{{"reference", filter.Reference}}
-		src.where.and("reference <> ''")
-		if filter.Account != 0 {
-			src.where.and("account = ?", filter.Account)
-		}
-	case filter.Account != 0:
-		src.index, src.prefix = "events_by_account", []equal{{"account", filter.Account}}
-	}
-	src.where.join(ofType("type", filter.Type))
-	src.where.join(within("id", filter.Since, filter.Until))
-	src.where.join(page.after(src.order...))
-
-	// The page is cut before any data is read.
-	q, bytes := s.db.reader(ctx), 0
-	ids, err := list(q, s.db.top(src), page, func(r row) (id webhook.ID, at Cursor, err error) {
-		var size int
-		if err = r.Scan(&id.Stamp, &id.Account, &size); bytes >= MaxPageBytes {
-			err = errPageFull
-		}
-		bytes += size
-		return id, Cursor{int64(id.Stamp), int64(id.Account)}, err
-	})
-	if err != nil {
-		return List[*webhook.Event]{}, err
-	}
-	events, err := s.events(q, ids.Items)
-	return List[*webhook.Event]{events, ids.Next}, err
-}
-
-var selectEvent = &bulk{statement: "SELECT " + eventColumns + ", e.data FROM events e WHERE e.id = ? AND e.account = ? LIMIT 1"}
+var selectEvent = &bulk{statement: "SELECT " + eventColumns + " FROM events e WHERE e.id = ? AND e.account = ? LIMIT 1"}
 
 // events returns those of the events that still exist, in the order given.
 func (s *Store) events(q reader, ids []webhook.ID) ([]*webhook.Event, error) {
-	args := make([]values, len(ids))
-	for i, id := range ids {
-		args[i] = values{int64(id.Stamp), int64(id.Account)}
-	}
 	var events []*webhook.Event
-	err := q.queryEach(selectEvent, args, func(r row) error {
+	err := q.queryEach(selectEvent, idArgs(ids), func(r row) error {
 		e, err := scanEvent(r)
 		events = append(events, e)
 		return err

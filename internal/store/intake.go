@@ -45,8 +45,8 @@ func (in *intake) add(p *Publication) bool {
 		in.lines[line.key], in.turns = line, append(in.turns, line)
 	}
 	line.waiting = append(line.waiting, p)
-	line.bytes += len(p.Event.Data)
-	in.events, in.bytes = in.events+1, in.bytes+len(p.Event.Data)
+	line.bytes += p.Event.Size()
+	in.events, in.bytes = in.events+1, in.bytes+p.Event.Size()
 	return true
 }
 
@@ -55,7 +55,7 @@ func (in *intake) take() []*Publication {
 	taken := make([]*Publication, 0, min(in.events, maxBatchEvents))
 	for rows, bytes := 0, 0; len(in.turns) > 0 && len(taken) < maxBatchEvents && rows < maxBatchRows && bytes < maxBatchBytes; {
 		line := in.turns[0]
-		p, size := line.waiting[0], len(line.waiting[0].Event.Data)
+		p, size := line.waiting[0], line.waiting[0].Event.Size()
 		in.turns[0], in.turns = nil, in.turns[1:]
 		line.waiting[0], line.waiting = nil, line.waiting[1:]
 		if len(line.waiting) > 0 {

@@ -47,8 +47,25 @@ func (s *Store) StartJob(ctx context.Context, job *webhook.Job, alone bool) erro
 				return webhook.Refuse(webhook.CodeConflict, "", "another %s is still running: %s", job.Kind, webhook.KindJob.Format(running[0].ID))
 			}
 		}
+		if job.Kind == webhook.JobCancel {
+			if err := c.stopReplays(job); err != nil {
+				return err
+			}
+		}
 		return c.insertJob(job)
 	})
+}
+
+// stopReplays ends the running replays that a cancelling covers whole, which would go on queueing behind it.
+func (c *change) stopReplays(cancel *webhook.Job) error {
+	cancel.QueuedBy = millis(c.now)
+	running, err := collect(c.tx, stmt("SELECT "+jobColumns+" FROM jobs WHERE finished_at = 0 AND kind = ?", string(webhook.JobReplay)), scanJob)
+	for i := 0; err == nil && i < len(running); i++ {
+		if cancel.Covers(running[i]) {
+			_, err = c.tx.exec("UPDATE jobs SET finished_at = ?, total = done WHERE id = ?", millis(c.now), running[i].ID.Stamp)
+		}
+	}
+	return err
 }
 
 // Job returns a job.

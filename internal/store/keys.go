@@ -14,7 +14,7 @@ type KeyHash [sha256.Size]byte
 // HashKey hashes an API key's text.
 func HashKey(text string) KeyHash { return sha256.Sum256([]byte(text)) }
 
-const keyColumns = "id, account, coalesce((SELECT name FROM accounts WHERE accounts.id = api_keys.account), '') AS name, role, description, hint, revoked_at"
+var keyColumns = "id, account, " + accountName("api_keys") + ", role, description, hint, revoked_at"
 
 func scanKey(r row) (*webhook.Key, error) {
 	var key webhook.Key
@@ -49,4 +49,42 @@ func (s *Store) SetFirstKey(ctx context.Context, text string, replace bool) erro
 		}
 		return c.insertKey(&webhook.Key{Role: webhook.RoleAdmin, Description: "The first admin key"}, text, true)
 	})
+}
+
+// CreateKey stores a key's hash, and gives the key its id.
+func (s *Store) CreateKey(ctx context.Context, key *webhook.Key, text string) error {
+	return s.write(ctx, func(c *change) error {
+		if key.Account != "" {
+			account, err := c.lockAccount(s.AccountKey(key.Account), key.Account)
+			if err != nil {
+				return err
+			}
+			key.ID.Account = account.Key
+		}
+		return c.insertKey(key, text, false)
+	})
+}
+
+// ListKeys returns a page of the keys that work: an account's, or all.
+func (s *Store) ListKeys(ctx context.Context, account webhook.AccountKey, page Page) (List[*webhook.Key], error) {
+	src := ofAccount(keyColumns, "api_keys", account, page)
+	src.where.and("revoked_at = 0")
+	return list(s.db.reader(ctx), s.db.top(src), page, func(r row) (*webhook.Key, Cursor, error) {
+		key, err := scanKey(r)
+		return key, Cursor{int64(key.ID.Stamp)}, err
+	})
+}
+
+// RevokeKey keeps the key's row, so that no restart brings it back.
+func (s *Store) RevokeKey(ctx context.Context, id webhook.ID) (key *webhook.Key, err error) {
+	err = s.write(ctx, func(c *change) error {
+		key, err = one(c.tx, stmt("SELECT "+keyColumns+" FROM api_keys WHERE id = ? AND account = ? AND revoked_at = 0", id.Stamp, id.Account), scanKey)
+		if err != nil {
+			return orNotFound(err, "key")
+		}
+		key.RevokedAt = c.now
+		_, err = c.tx.exec("UPDATE api_keys SET revoked_at = ? WHERE id = ?", millis(c.now), id.Stamp)
+		return err
+	})
+	return key, err
 }

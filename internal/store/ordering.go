@@ -21,7 +21,7 @@ type keyLine struct {
 var (
 	selectKeyHead = &bulk{statement: "SELECT " + queueColumns + ` FROM queue
 		WHERE endpoint = ? AND order_key = ? AND order_key <> '' ORDER BY class, event LIMIT 1`}
-	updateClass = &bulk{statement: "UPDATE queue SET class = ?, order_key = ? WHERE event = ? AND endpoint = ? AND queued_at = ?"}
+	updateClass = &bulk{statement: "UPDATE queue SET class = ?, due = ?, order_key = ? WHERE event = ? AND endpoint = ? AND queued_at = ?"}
 )
 
 // readKeys looks up who is first under each key. The accounts must be locked.
@@ -91,5 +91,5 @@ func unblockedClass(d *webhook.Delivery) webhook.Class {
 }
 
 func reclassify(d *webhook.Delivery) values {
-	return values{int64(d.Class), d.OrderKey, int64(d.Event), int64(d.Endpoint.Stamp), d.QueuedAt}
+	return values{int64(d.Class), d.Due, d.OrderKey, int64(d.Event), int64(d.Endpoint.Stamp), d.QueuedAt}
 }

@@ -37,11 +37,11 @@ const (
 // postgresEngine keeps a connection apart for the writer, so that readers cannot starve it.
 type postgresEngine struct {
 	readers, writer *pgxpool.Pool
-	claim           *pgx.Conn
+	release         func()   // the claim on the database
 	unnested        sync.Map // *bulk → string
 }
 
-func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
+func openPostgres(ctx context.Context, url string, alone bool) (*postgresEngine, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, errors.New("not a valid PostgreSQL URL, such as postgres://user:password@host/database")
@@ -55,9 +55,11 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 	if err := migratePostgres(ctx, config.ConnConfig); err != nil {
 		return nil, err
 	}
-	e := &postgresEngine{}
-	if e.claim, err = claimDatabase(ctx, config.ConnConfig); err != nil {
-		return nil, err
+	e := &postgresEngine{release: func() {}}
+	if alone {
+		if e.release, err = holdClaim(ctx, config.ConnConfig); err != nil {
+			return nil, err
+		}
 	}
 	writerConfig := config.Copy()
 	writerConfig.MaxConns, writerConfig.MinConns = 1, 0
@@ -87,28 +89,8 @@ func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
 func (e *postgresEngine) close() error {
 	e.readers.Close()
 	e.writer.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = e.claim.Close(ctx) // the claim ends with the connection, however that ends
+	e.release()
 	return nil
-}
-
-// claimDatabase keeps a second process off the schema, since both would send every retry.
-func claimDatabase(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	// The keepalives free the claim of a machine that has vanished.
-	_, err = conn.Exec(ctx, `SET lock_timeout = '3s'; SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
-		SELECT pg_advisory_lock(hashtext('doorbell'), hashtext(current_schema()))`)
-	if err == nil {
-		return conn, nil
-	}
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == "55P03" {
-		err = errors.New("another doorbell is using it")
-	}
-	return nil, errors.Join(err, conn.Close(ctx))
 }
 
 func (e *postgresEngine) refused(err error) bool {

@@ -19,11 +19,13 @@ type Publication struct {
 	IdempotencyKey string
 	Account        *webhook.Account // the settings that Endpoints were matched under
 	Endpoints      []*webhook.Endpoint
+	Warning        string // to count against its type
 
 	Receipt Receipt
 	Err     error
 
 	packed      *[]byte
+	versions    []byte
 	fingerprint []byte
 	waiter      *sync.WaitGroup
 }
@@ -45,7 +47,7 @@ func (s *Store) Publish(publications []*Publication) {
 	for _, p := range publications {
 		p.waiter, p.packed = &waiter, packBuffers.Get().(*[]byte)
 		*p.packed = s2.Encode((*p.packed)[:cap(*p.packed)], p.Event.Data)
-		if p.IdempotencyKey != "" {
+		if p.versions = packVersions(p.Event); p.IdempotencyKey != "" {
 			p.fingerprint = p.Event.Fingerprint()
 		}
 	}
@@ -85,8 +87,6 @@ var (
 	selectIdempotency = &bulk{statement: "SELECT account, key, event, deliveries, fingerprint FROM idempotency_keys WHERE account = ? AND key = ? LIMIT 1"}
 	upsertIdempotency = &bulk{statement: `INSERT INTO idempotency_keys (account, key, event, deliveries, fingerprint) VALUES (?, ?, ?, ?, ?)
 		ON CONFLICT (account, key) DO UPDATE SET event = excluded.event, deliveries = excluded.deliveries, fingerprint = excluded.fingerprint`}
-	insertEvent = &bulk{statement: `INSERT INTO events (id, account, type, priority, ordering_key, reference, api_version, occurred_at, size, data)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
 )
 
 // readForPublishing reads sequence numbers, ordering keys and idempotency keys.
@@ -140,12 +140,10 @@ func (c *change) publish(publications []*Publication, known map[idempotencyKey]f
 		if !account.Exists {
 			c.created(account)
 		}
-		// Under the account's lock, ids rise in commit order: catching up skips nothing.
-		head.lastEvent, head.moved = c.store.stamps.Next(c.now, head.lastEvent), true
-		e.ID = webhook.ID{Stamp: head.lastEvent, Account: account.Key}
+		c.Published = append(c.Published, Published{e, head.lastEvent})
+		e.ID = webhook.ID{Stamp: c.stamp(head), Account: account.Key}
 		p.Receipt = Receipt{ID: e.ID, Deliveries: len(p.Endpoints)}
-		events = append(events, values{int64(e.ID.Stamp), int64(account.Key), e.Type, int64(e.Priority), e.OrderingKey,
-			e.Reference, e.APIVersion, millis(e.OccurredAt), int64(len(e.Data)), *p.packed})
+		events = append(events, eventRow(e, p.versions, *p.packed))
 		if key.key != "" {
 			known[key] = firstUse{e.ID.Stamp, len(p.Endpoints), p.fingerprint}
 			keys = append(keys, values{int64(account.Key), key.key, int64(e.ID.Stamp), int64(len(p.Endpoints)), p.fingerprint})
@@ -154,11 +152,12 @@ func (c *change) publish(publications []*Publication, known map[idempotencyKey]f
 	}
 	c.tx.apply(insertEvent, events, nil)
 	c.tx.apply(upsertIdempotency, keys, nil)
+	c.countMisfits(publications)
 }
 
 func (c *change) fanOut(p *Publication) {
 	e := p.Event
-	head := &eventHead{e.ID.Stamp, e.Type, len(e.Data), e.Priority, e.OrderingKey}
+	head := headOf(e)
 	for _, ep := range p.Endpoints {
 		d := c.newDelivery(ep, head, webhook.TriggerFirst)
 		d.Sequence, d.Payload = c.draw(ep.ID.Stamp), e

@@ -147,6 +147,9 @@ var errOutdated = webhook.Refuse(webhook.CodeConflict, "", "the endpoint has cha
 
 // Disable disables an endpoint, unless it was enabled or given a new URL after seen.
 func (s *Store) Disable(ctx context.Context, seen *webhook.Endpoint, why webhook.Reason) error {
+	ctx = Audited(ctx, func() webhook.AuditEntry {
+		return webhook.AuditEntry{ID: seen.ID, Actor: webhook.ActorDoorbell, Action: "endpoint.disabled", Target: webhook.KindEndpoint.Format(seen.ID), Detail: string(why)}
+	})
 	_, err := s.ChangeEndpoint(ctx, seen.ID, func(_ *webhook.Account, ep *webhook.Endpoint) error {
 		if ep.Epoch != seen.Epoch || ep.Status == webhook.Disabled {
 			return errOutdated

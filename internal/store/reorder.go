@@ -6,8 +6,8 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-// startReordering holds an endpoint whose ordering has changed, until a job
-// has given its waiting deliveries their new keys.
+// startReordering holds an endpoint whose ordering or retry schedule has changed,
+// until a job has given its waiting deliveries their new keys and times.
 func (c *change) startReordering(ep *webhook.Endpoint) error {
 	waiting, err := collect(c.tx, stmt("SELECT event FROM queue WHERE endpoint = ? LIMIT 1", ep.ID.Stamp), scalar[int64])
 	if err != nil {
@@ -73,6 +73,7 @@ func (c *change) reorder(account *webhook.Account, endpoint webhook.ID, rows []*
 	var args []values
 	var blocked []orderKey
 	for _, d := range rows {
+		retime(d, c.store.ladderOf(ep))
 		if d.OrderKey, d.Class = keys[d.Event], unblockedClass(d); busy[d.OrderKey] {
 			d.Class, blocked = webhook.ClassBlocked, append(blocked, orderKey{endpoint, d.OrderKey})
 		} else {
@@ -105,4 +106,25 @@ func (c *change) finishReordering(job *webhook.Job) (done int64, err error) {
 	}
 	ep.Reordering = false
 	return done, c.putEndpoint(account, &ep)
+}
+
+func (s *Store) ladderOf(ep *webhook.Endpoint) []webhook.Duration {
+	if ep.RetrySchedule != nil {
+		return ep.RetrySchedule
+	}
+	return s.ladder
+}
+
+// retime moves a retry to where the ladder has it. One that is past the ladder's end gets its last attempt now.
+func retime(d *webhook.Delivery, ladder []webhook.Duration) {
+	if d.Step == 0 {
+		return
+	}
+	var gap int64
+	if d.Step <= len(ladder) {
+		gap = ladder[d.Step-1].Std().Milliseconds()
+	}
+	if waits := d.Due - d.TriedAt; waits < gap || waits > gap+gap/5+1 {
+		d.Due = d.TriedAt + gap
+	}
 }

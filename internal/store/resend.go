@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -17,7 +19,7 @@ func (s *Store) Resend(ctx context.Context, event, endpoint webhook.ID) error {
 		if err != nil {
 			return err
 		}
-		e, err := one(c.tx, stmt("SELECT "+headColumns+" FROM events e WHERE e.id = ? AND e.account = ?", event.Stamp, account.Key), scanHead)
+		e, err := one(c.tx, stmt("SELECT "+headColumns+" FROM events e WHERE e.id = ? AND e.account = ? AND e.test = 0", event.Stamp, account.Key), scanHead)
 		if err != nil {
 			return orNotFound(err, "event")
 		}
@@ -37,6 +39,21 @@ func (s *Store) Resend(ctx context.Context, event, endpoint webhook.ID) error {
 		d.Priority, d.Class, d.OrderKey = webhook.High, webhook.ClassHigh, ""
 		c.enqueue(account, ep, d)
 		return nil
+	})
+}
+
+// SendTest stores a test event, which gets its id, and queues one attempt of it.
+func (s *Store) SendTest(ctx context.Context, endpoint webhook.ID, e *webhook.Event) error {
+	versions, data := packVersions(e), s2.Encode(nil, e.Data)
+	return s.write(ctx, func(c *change) error {
+		account, ep, err := c.lockEndpoint(endpoint)
+		if err != nil {
+			return err
+		}
+		e.ID, e.Account, e.Priority, e.Test = s.NewID(c.now, account.Key), account.Name, webhook.Normal, true
+		c.tx.apply(insertEvent, []values{eventRow(e, versions, data)}, nil)
+		c.readLanes(ep.ID.Stamp)
+		return c.enqueueManual(account, ep, c.newDelivery(ep, headOf(e), webhook.TriggerTest))
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/pgtest"
 	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/store"
@@ -44,7 +45,7 @@ func onRigs(t *testing.T, ordering webhook.Ordering, test func(t *testing.T, r *
 			settings := webhook.DefaultSettings()
 			settings.URL, settings.Ordering = "http://127.0.0.1/never-dialled", ordering
 			r.endpoint = &webhook.Endpoint{Account: "acme"}
-			r.must(r.endpoint.Configure(settings))
+			r.must(r.endpoint.Configure(time.Now(), settings))
 			r.must(r.CreateEndpoint(t.Context(), r.endpoint, func(*webhook.Account) error { return nil }))
 			test(t, r)
 		})
@@ -83,7 +84,9 @@ func (r *rig) publish(key string, count int) (events []webhook.Stamp) {
 	for i := range requests {
 		requests[i] = &publish.Request{Event: webhook.Event{Account: "acme", Type: "order.paid", Priority: webhook.Normal, OrderingKey: key, Data: []byte("{}")}}
 	}
-	publish.New(r.Store).Publish(r.t.Context(), requests...)
+	types, err := catalog.Load(r.t.Context(), r.Store)
+	r.must(err)
+	publish.New(r.Store, types).Publish(r.t.Context(), requests...)
 	for _, request := range requests {
 		r.must(request.Err)
 		events = append(events, request.Receipt.ID.Stamp)

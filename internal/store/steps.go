@@ -20,10 +20,7 @@ func (s *Store) findStep(ctx context.Context, job *webhook.Job) (webhook.ID, wor
 	c := stmt("SELECT id, account FROM endpoints WHERE id >= ?", job.AtEndpoint)
 	c.join(selectedEndpoints(job, "id"))
 	c.add(" ORDER BY id LIMIT ?", endpointsPerStep)
-	endpoints, err := collect(q, c, func(r row) (id webhook.ID, err error) {
-		err = r.Scan(&id.Stamp, &id.Account)
-		return id, err
-	})
+	endpoints, err := collect(q, c, scanID)
 	if err != nil {
 		return webhook.ID{}, nil, err
 	}
@@ -35,7 +32,7 @@ func (s *Store) findStep(ctx context.Context, job *webhook.Job) (webhook.ID, wor
 		if job.Kind == webhook.JobReplay {
 			find = s.findReplay
 		}
-		if step, err := find(q, job, endpoint); step != nil || err != nil {
+		if step, err := find(ctx, job, endpoint); step != nil || err != nil {
 			return endpoint, step, err
 		}
 		job.AtEndpoint, job.AtEvent = endpoint.Stamp+1, 0
@@ -70,11 +67,11 @@ func selectedEvents(job *webhook.Job, column string) clause {
 }
 
 // findWaiting finds the next step of a job that works on the queue.
-func (s *Store) findWaiting(q reader, job *webhook.Job, endpoint webhook.ID) (work, error) {
+func (s *Store) findWaiting(ctx context.Context, job *webhook.Job, endpoint webhook.ID) (work, error) {
 	c := stmt("SELECT event FROM queue WHERE endpoint = ? AND event > ?", endpoint.Stamp, job.AtEvent)
 	c.join(selectedEvents(job, "event"))
 	c.add(" ORDER BY event LIMIT ?", stepRows)
-	events, err := collect(q, c, scalar[webhook.Stamp])
+	events, err := collect(s.db.reader(ctx), c, scalar[webhook.Stamp])
 	if err != nil || len(events) == 0 {
 		return nil, err
 	}
@@ -93,44 +90,13 @@ func (s *Store) findWaiting(q reader, job *webhook.Job, endpoint webhook.ID) (wo
 		case job.Kind == webhook.JobDelete:
 			return c.remove(rows, webhook.Skipped, webhook.ReasonDeleted)
 		default:
-			rows = slices.DeleteFunc(rows, func(d *webhook.Delivery) bool { return !webhook.TypeMatches(job.Type, d.Type) })
+			rows = slices.DeleteFunc(rows, func(d *webhook.Delivery) bool {
+				replayedSince := d.Origin == webhook.TriggerReplay && d.QueuedAt > job.QueuedBy
+				return replayedSince || d.Origin == webhook.TriggerTest || !webhook.TypeMatches(job.Type, d.Type)
+			})
 			return c.remove(rows, webhook.Skipped, webhook.ReasonCancelled)
 		}
 	}, nil
-}
-
-func (s *Store) findReplay(q reader, job *webhook.Job, endpoint webhook.ID) (work, error) {
-	page := Page{Limit: stepRows - 1, Ascending: true, After: &Cursor{int64(job.AtEvent)}}
-	var sources []source
-	if job.All {
-		src := source{columns: "id AS event", table: "events", index: "events_by_account", prefix: []equal{{"account", endpoint.Account}}, order: []string{"event"}, page: page}
-		src.where = selectedEvents(job, "id")
-		src.where.join(page.after("id"))
-		sources = append(sources, src)
-	} else {
-		for _, state := range []webhook.State{webhook.Failed, webhook.Skipped} {
-			src := source{columns: "event", table: "deliveries", index: "deliveries_by_endpoint", order: []string{"event"}, page: page}
-			src.prefix, src.where = []equal{{"endpoint", endpoint.Stamp}, {"state", int64(state)}}, selectedEvents(job, "event")
-			src.where.join(page.after("event"))
-			sources = append(sources, src)
-		}
-	}
-	ids, err := collect(q, s.merge(sources), scalar[webhook.Stamp])
-	if err != nil || len(ids) == 0 {
-		return nil, err
-	}
-	job.AtEvent = ids[len(ids)-1]
-	var events []*eventHead
-	err = q.queryEach(selectHead, eventArgs(ids, endpoint.Account), func(r row) error {
-		e, err := scanHead(r)
-		if webhook.TypeMatches(job.Type, e.eventType) {
-			events = append(events, e)
-		}
-		return err
-	})
-	return func(c *change, account *webhook.Account) (int64, error) {
-		return c.replay(account, endpoint, events, job.All)
-	}, err
 }
 
 var (
@@ -146,43 +112,14 @@ func eventArgs(ids []webhook.Stamp, account webhook.AccountKey) []values {
 	return args
 }
 
-// replay queues events again, at low priority and under their old numbers.
-func (c *change) replay(account *webhook.Account, endpoint webhook.ID, events []*eventHead, all bool) (queued int64, err error) {
-	ep := account.Endpoint(endpoint.Stamp)
-	if ep == nil || ep.Status == webhook.Disabled {
-		return 0, nil
-	}
-	standings, err := c.standings(ep, events)
-	if err != nil {
-		return 0, err
-	}
-	var ended []values
-	for _, e := range events {
-		was, exists := standings[e.id]
-		undelivered := was.state > webhook.Succeeded && was.reason != webhook.ReasonCancelled
-		if exists && was.state == webhook.Pending || all && !ep.Subscribes(e.eventType) || !all && !undelivered {
-			continue
-		}
-		e.priority = webhook.Low
-		d := c.newDelivery(ep, e, webhook.TriggerReplay)
-		if d.Sequence = was.sequence; exists {
-			ended = append(ended, values{int64(e.id), int64(endpoint.Stamp)})
-		} else {
-			d.Sequence = c.draw(endpoint.Stamp)
-		}
-		c.enqueue(account, ep, d)
-		queued++
-	}
-	c.tx.apply(deleteEnded, ended, nil)
-	return queued, nil
-}
-
 // CountJob returns how many deliveries a job would change if it ran now.
 func (s *Store) CountJob(ctx context.Context, job *webhook.Job, subscriber *webhook.Endpoint) (total int64, err error) {
 	var c clause
 	switch {
+	case job.All && (subscriber.Filter != "" || len(subscriber.Channels) > 0):
+		return s.countMatches(ctx, *job, subscriber.ID)
 	case job.All:
-		c = stmt(`SELECT type, count(*) FROM events WHERE account = ?
+		c = stmt(`SELECT type, count(*) FROM events WHERE account = ? AND test = 0
 			AND NOT EXISTS (SELECT 1 FROM queue WHERE event = events.id AND endpoint = ? AND class > 0)`, job.ID.Account, job.Endpoint)
 		c.join(selectedEvents(job, "id"))
 		c.add(" GROUP BY type")

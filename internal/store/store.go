@@ -23,12 +23,19 @@ type Config struct {
 	Path          string // of the SQLite file
 	URL           string // of PostgreSQL, in place of SQLite
 	EncryptionKey []byte
+	// PreviousKey, if the database is still under it, is rotated out.
+	PreviousKey []byte
+	// Ladder is the retry schedule of endpoints without their own.
+	Ladder []webhook.Duration
+	// Visiting is for a command that works beside a running server.
+	Visiting bool
 }
 
 // Store is safe for concurrent use.
 type Store struct {
 	db       engine
 	vault    *vault
+	ladder   []webhook.Duration
 	stamps   webhook.Stamper
 	accounts accountCache
 	writer   *writer
@@ -36,23 +43,29 @@ type Store struct {
 
 // Open migrates the database and starts the writer.
 func Open(ctx context.Context, config Config) (*Store, error) {
-	s := &Store{}
+	s := &Store{ladder: config.Ladder}
 	var err error
 	if config.URL != "" {
-		s.db, err = openPostgres(ctx, config.URL)
+		s.db, err = openPostgres(ctx, config.URL, !config.Visiting)
 	} else {
 		s.db, err = openSQLite(ctx, config.Path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	if s.vault, err = openVault(ctx, s.db, config.EncryptionKey); err == nil {
+	if s.vault, err = openVault(ctx, s.db, config); err == nil {
 		err = s.resumeStamps(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.db.close())
 	}
 	s.writer = startWriter(s)
+	if config.Visiting {
+		return s, nil
+	}
+	if err := s.finishRotation(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("rotating the encryption key: %w", err), s.Close(ctx))
+	}
 	return s, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -21,8 +22,17 @@ var ErrWrongKey = errors.New("the encryption key is not the one that this databa
 
 // vault holds the installation's own keys, which the operator's key unlocks.
 type vault struct {
-	data        cipher.AEAD
-	accountSalt []byte
+	operator cipher.AEAD
+	// keys is the salt of account keys, then the data keys, newest first.
+	// There is more than one of those only during a rotation.
+	keys []byte
+	data []cipher.AEAD
+}
+
+func randomKey() []byte {
+	key := make([]byte, KeySize)
+	_, _ = rand.Read(key) // it never fails
+	return key
 }
 
 func newCipher(key []byte) (cipher.AEAD, error) {
@@ -33,41 +43,65 @@ func newCipher(key []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-func openVault(ctx context.Context, db engine, operatorKey []byte) (*vault, error) {
-	outer, err := newCipher(operatorKey)
-	if err != nil {
+// openVault begins a rotation if it is the previous key that unlocks the database.
+func openVault(ctx context.Context, db engine, config Config) (v *vault, err error) {
+	v = &vault{}
+	if v.operator, err = newCipher(config.EncryptionKey); err != nil {
 		return nil, err
 	}
-	keys := make([]byte, 2*KeySize)
-	_, _ = rand.Read(keys) // it never fails
 	err = db.transact(ctx, func(t tx) error {
-		_, err := t.exec("INSERT INTO installation (name, value) VALUES ('keys', ?) ON CONFLICT DO NOTHING", outer.Seal(nil, nil, keys, nil))
-		if err != nil {
+		fresh := v.operator.Seal(nil, nil, append(randomKey(), randomKey()...), nil)
+		if _, err := t.exec("INSERT INTO installation (name, value) VALUES ('keys', ?) ON CONFLICT DO NOTHING", fresh); err != nil {
 			return err
 		}
 		sealed, err := one(t, stmt("SELECT value FROM installation WHERE name = 'keys'"), scalar[[]byte])
 		if err != nil {
 			return err
 		}
-		if keys, err = outer.Open(nil, nil, sealed, nil); err != nil {
+		if v.keys, err = v.operator.Open(nil, nil, sealed, nil); err == nil {
+			return nil
+		}
+		previous, err := newCipher(config.PreviousKey)
+		if err == nil {
+			v.keys, err = previous.Open(nil, nil, sealed, nil)
+		}
+		if err != nil {
 			return ErrWrongKey
 		}
-		return nil
+		v.keys = slices.Insert(v.keys, KeySize, randomKey()...)
+		return v.save(t)
 	})
-	if err != nil {
-		return nil, err
+	for i := KeySize; err == nil && i < len(v.keys); i += KeySize {
+		var data cipher.AEAD
+		data, err = newCipher(v.keys[i : i+KeySize])
+		v.data = append(v.data, data)
 	}
-	data, err := newCipher(keys[:KeySize])
-	return &vault{data, keys[KeySize:]}, err
+	return v, err
+}
+
+func (v *vault) save(t tx) error {
+	_, err := t.exec("UPDATE installation SET value = ? WHERE name = 'keys'", v.operator.Seal(nil, nil, v.keys, nil))
+	return err
+}
+
+// keepNewest ends a rotation.
+func (v *vault) keepNewest(t tx) error {
+	v.keys, v.data = v.keys[:2*KeySize], v.data[:1]
+	return v.save(t)
 }
 
 // seal encrypts text so that it opens only as owner's.
 func (v *vault) seal(owner webhook.ID, text []byte) []byte {
-	return v.data.Seal(nil, nil, text, ownerTag(owner))
+	return v.data[0].Seal(nil, nil, text, ownerTag(owner))
 }
 
-func (v *vault) open(owner webhook.ID, sealed []byte) ([]byte, error) {
-	return v.data.Open(nil, nil, sealed, ownerTag(owner))
+func (v *vault) open(owner webhook.ID, sealed []byte) (text []byte, err error) {
+	for _, key := range v.data {
+		if text, err = key.Open(nil, nil, sealed, ownerTag(owner)); err == nil {
+			break
+		}
+	}
+	return text, err
 }
 
 func ownerTag(id webhook.ID) []byte {
@@ -77,7 +111,7 @@ func ownerTag(id webhook.ID) []byte {
 // AccountKey returns the key of the account with this name, whether or not it
 // exists yet. The hash is salted, so nobody can search for two names that share one.
 func (s *Store) AccountKey(name string) webhook.AccountKey {
-	mac := hmac.New(sha256.New, s.vault.accountSalt)
+	mac := hmac.New(sha256.New, s.vault.keys[:KeySize])
 	mac.Write([]byte(name))
 	return max(webhook.AccountKey(binary.BigEndian.Uint64(mac.Sum(nil))>>1), 1)
 }

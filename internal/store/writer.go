@@ -194,7 +194,12 @@ func (w *writer) runTask(t *task) error {
 	if err := t.ctx.Err(); err != nil {
 		return err
 	}
-	return w.transact(t.run)
+	return w.transact(func(c *change) error {
+		if err := t.run(c); err != nil {
+			return err
+		}
+		return c.audit(t.ctx)
+	})
 }
 
 // transact commits what fn writes, and tells the listener.

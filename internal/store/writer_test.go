@@ -40,7 +40,7 @@ func onBoth(t *testing.T, test func(*testing.T, *Store)) {
 func addEndpoint(t *testing.T, s *Store, account string) *webhook.Endpoint {
 	ep, settings := &webhook.Endpoint{Account: account}, webhook.DefaultSettings()
 	settings.URL = "https://hooks.test"
-	must(t, ep.Configure(settings))
+	must(t, ep.Configure(time.Now(), settings))
 	must(t, s.CreateEndpoint(t.Context(), ep, func(*webhook.Account) error { return nil }))
 	return ep
 }
@@ -51,7 +51,7 @@ func matched(t *testing.T, s *Store, name string, count int, data []byte) (publi
 	must(t, err)
 	for range count {
 		e := &webhook.Event{Account: name, Type: "t", Data: data}
-		publications = append(publications, &Publication{Event: e, Account: account, Endpoints: account.Match(e)})
+		publications = append(publications, &Publication{Event: e, Account: account, Endpoints: account.Match(&webhook.Subject{Event: e})})
 	}
 	return publications
 }

@@ -18,22 +18,15 @@ type Account struct {
 	Paused  bool
 	Profile Profile
 
-	endpoints []*Endpoint // by id
-	// subscribers holds the endpoints under each pattern, less its "*".
-	subscribers map[string][]*Endpoint
+	endpoints   []*Endpoint // by id
+	subscribers map[subscription][]*Endpoint
 }
 
 // WithEndpoints returns a copy of a that has these endpoints.
 func (a *Account) WithEndpoints(endpoints []*Endpoint) *Account {
 	next := *a
 	next.endpoints = slices.SortedFunc(slices.Values(endpoints), byID)
-	next.subscribers = map[string][]*Endpoint{}
-	for _, ep := range next.endpoints {
-		for _, pattern := range ep.EnabledEvents {
-			key, _ := Family(pattern)
-			next.subscribers[key] = append(next.subscribers[key], ep)
-		}
-	}
+	next.subscribers = indexSubscriptions(next.endpoints)
 	return &next
 }
 
@@ -58,17 +51,13 @@ func (a *Account) Endpoint(id Stamp) *Endpoint {
 	return a.endpoints[i]
 }
 
-// Match returns the endpoints that subscribe to e, oldest first. It costs by
-// the matches, not by the endpoints.
-func (a *Account) Match(e *Event) []*Endpoint {
-	matches := slices.Concat(a.subscribers[""], a.subscribers[e.Type])
-	for i := range len(e.Type) {
-		if e.Type[i] == '.' {
-			matches = append(matches, a.subscribers[e.Type[:i+1]]...)
-		}
+// ByExternalID returns the endpoint with this external id, or nil.
+func (a *Account) ByExternalID(id string) *Endpoint {
+	i := slices.IndexFunc(a.endpoints, func(ep *Endpoint) bool { return id != "" && ep.ExternalID == id })
+	if i < 0 {
+		return nil
 	}
-	slices.SortFunc(matches, byID)
-	return slices.Compact(matches)
+	return a.endpoints[i]
 }
 
 func byID(a, b *Endpoint) int { return cmp.Compare(a.ID.Stamp, b.ID.Stamp) }

@@ -52,6 +52,7 @@ const (
 	WaitRetryAfter Reason = "retry_after"
 	WaitRateLimit  Reason = "rate_limit"
 	WaitPaused     Reason = "paused"
+	WaitConsent    Reason = "handshake"
 	WaitOrdering   Reason = "ordering_key"
 	WaitBacklog    Reason = "backlog"
 )

@@ -1,8 +1,8 @@
 package webhook
 
 import (
+	"cmp"
 	"net/url"
-	"slices"
 	"time"
 )
 
@@ -39,26 +39,22 @@ type Endpoint struct {
 
 	Settings
 	Secrets        []Secret  `json:"secrets"` // newest first
+	Consent        Consent   `json:"consent,omitzero"`
 	DisabledReason Reason    `json:"disabled_reason,omitzero"`
 	UpdatedAt      time.Time `json:"updated_at"`
 	// URLVersion rises when the URL changes: proof holds for one URL only.
 	URLVersion int64 `json:"url_version"`
 	// Epoch rises when past failures stop counting: a new URL, or enabling.
 	Epoch int64 `json:"epoch"`
-	// Reordering holds sending while a job applies a new Ordering to the backlog.
+	// Reordering holds sending while a job applies a new Ordering or RetrySchedule to the backlog.
 	Reordering bool `json:"reordering,omitzero"`
-}
-
-// Secret signs deliveries until it expires.
-type Secret struct {
-	Text      string    `json:"text"`
-	ExpiresAt time.Time `json:"expires_at,omitzero"` // zero for the current one
 }
 
 // WithoutCredentials returns a copy that is safe to show and to keep in history.
 func (ep *Endpoint) WithoutCredentials() *Endpoint {
 	bare := *ep
-	bare.URL, bare.Secrets = MaskedURL(ep.Target), nil
+	bare.Settings = ep.masked()
+	bare.URL, bare.Secrets, bare.Consent.Token = MaskedURL(ep.Target), nil, ""
 	return &bare
 }
 
@@ -74,14 +70,9 @@ func (ep *Endpoint) OrderKey(eventKey string) string {
 	}
 }
 
-// Subscribes reports whether the endpoint's enabled events include a type.
-func (ep *Endpoint) Subscribes(eventType string) bool {
-	return slices.ContainsFunc(ep.EnabledEvents, func(pattern string) bool { return TypeMatches(pattern, eventType) })
-}
-
 // Configure checks settings and makes them the endpoint's. A credential that
 // comes back masked stays what it was, unless the host has changed.
-func (ep *Endpoint) Configure(next Settings) error {
+func (ep *Endpoint) Configure(now time.Time, next Settings) error {
 	target, err := ParseURL("url", next.URL)
 	if err != nil {
 		return err
@@ -92,12 +83,21 @@ func (ep *Endpoint) Configure(next Settings) error {
 		}
 		target.User = ep.Target.User
 	}
-	if err := next.Validate(); err != nil {
+	kept := ep.Settings
+	if ep.Target != nil && !sameOrigin(ep.Target, target) {
+		kept = Settings{}
+	}
+	if err := cmp.Or(next.unmask(kept), next.Validate()); err != nil {
 		return err
 	}
-	next.URL = target.String()
+	if target.User != nil && (next.Auth != nil || hasHeader(next.Headers, "Authorization")) {
+		return Invalid("url", "holds a user, and auth or an Authorization header is set too; keep one")
+	}
+	if next.URL = target.String(); !next.Handshake {
+		ep.Consent = Consent{}
+	} else if next.URL != ep.URL || ep.Consent.Token == "" {
+		ep.Consent = NewConsent(now)
+	}
 	ep.Settings, ep.Target = next, target
 	return nil
 }
-
-func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && HostPort(a) == HostPort(b) }

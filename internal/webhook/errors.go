@@ -14,6 +14,7 @@ const (
 	CodeInvalid             Code = "invalid_field"
 	CodeMissing             Code = "missing_field"
 	CodeUnknownField        Code = "unknown_field"
+	CodeSchema              Code = "schema_violation"
 	CodeTooLarge            Code = "too_large"
 	CodeLimit               Code = "limit_reached"
 	CodeURLRefused          Code = "url_refused"

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -13,6 +14,8 @@ import (
 const (
 	MaxData      = 1 << 20
 	MaxDataDepth = 128
+	MaxVersions  = 4 << 20 // all older shapes together
+	maxShapes    = 32
 	MaxName      = 255 // bytes in an account, a type or a key
 )
 
@@ -54,9 +57,18 @@ type Event struct {
 	APIVersion  string    // the version of Data's shape
 	OccurredAt  time.Time // zero unless the publisher gave it
 	Data        []byte    // JSON, exactly as published
+	// Versions is a JSON object of the data in older shapes, by version, or nil.
+	Versions []byte
+	Channels []string
+	Test     bool
+	// NoPriority says that the publisher left the priority to the catalog. It is not stored.
+	NoPriority bool
 }
 
-// Validate checks all but Data, which the parser has seen.
+// Size returns the bytes of all the event's shapes.
+func (e *Event) Size() int { return len(e.Data) + len(e.Versions) }
+
+// Validate takes an event whose JSON the parser has found well-formed.
 func (e *Event) Validate() error {
 	if err := CheckAccount(e.Account); err != nil {
 		return err
@@ -70,14 +82,21 @@ func (e *Event) Validate() error {
 	if err := CheckText("reference", e.Reference, MaxName); err != nil {
 		return err
 	}
-	return CheckText("api_version", e.APIVersion, MaxName)
+	if err := checkNames("channels", e.Channels, MaxEventChannels); err != nil {
+		return err
+	}
+	return cmp.Or(CheckText("api_version", e.APIVersion, MaxName), CheckData("data", e.Data), e.checkVersions())
 }
 
 // Fingerprint tells a repeat of an event from another use of its idempotency key.
 func (e *Event) Fingerprint() []byte {
-	h := sha256.New()
-	_, _ = fmt.Fprintf(h, "%s\n%d\n%s\n%s\n%s\n%d\n", e.Type, e.Priority, e.OrderingKey, e.Reference, e.APIVersion, e.OccurredAt.UnixMilli())
+	h, priority := sha256.New(), e.Priority
+	if e.NoPriority {
+		priority = Normal // the catalog may change between two tries
+	}
+	_, _ = fmt.Fprintf(h, "%s\n%d\n%s\n%s\n%s\n%d\n%q\n%d\n", e.Type, priority, e.OrderingKey, e.Reference, e.APIVersion, e.OccurredAt.UnixMilli(), e.Channels, len(e.Data))
 	h.Write(e.Data)
+	h.Write(e.Versions)
 	return h.Sum(nil)[:16]
 }
 

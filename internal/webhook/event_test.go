@@ -44,7 +44,7 @@ func TestTheIndexMatchesAsEachEndpointWould(t *testing.T) {
 		}
 		e := &Event{Type: prefix() + []string{"a", "ab"}[r.IntN(2)]}
 		want := slices.DeleteFunc(slices.Clone(account.Endpoints()), func(ep *Endpoint) bool { return !ep.Subscribes(e.Type) })
-		if got := account.Match(e); !slices.Equal(got, want) {
+		if got := account.Match(&Subject{Event: e}); !slices.Equal(got, want) {
 			t.Fatalf("%s matches %d endpoints, want %d", e.Type, len(got), len(want))
 		}
 	}

@@ -62,6 +62,7 @@ const (
 	KindAttempt  Kind = "att_"
 	KindJob      Kind = "job_"
 	KindKey      Kind = "key_"
+	KindAudit    Kind = "aud_"
 )
 
 // Format returns id as users see it.

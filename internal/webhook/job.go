@@ -10,7 +10,7 @@ const (
 	JobReplay  JobKind = "replay"
 	JobCancel  JobKind = "cancel"
 	JobDelete  JobKind = "delete_endpoint"
-	JobReorder JobKind = "reorder" // applies an endpoint's new ordering to its backlog
+	JobReorder JobKind = "reorder" // applies an endpoint's new ordering or retry schedule to its backlog
 )
 
 // Selection picks the deliveries that a job works on. Zero fields pick all.
@@ -20,6 +20,8 @@ type Selection struct {
 	Type     string    `json:"type,omitzero"` // exact, or a family such as "order.*"
 	Since    time.Time `json:"since,omitzero"`
 	Until    time.Time `json:"until,omitzero"`
+	// QueuedBy keeps a cancelling from taking what a later replay has queued. Unix milliseconds.
+	QueuedBy int64 `json:"queued_by,omitzero"`
 	// All replays every event that the endpoint subscribes to, delivered or not.
 	All bool `json:"all,omitzero"`
 }
@@ -33,4 +35,10 @@ type Job struct {
 	AtEndpoint, AtEvent Stamp
 	Total, Done         int64
 	FinishedAt          time.Time
+}
+
+// Covers reports whether j selects all that other does.
+func (j *Job) Covers(other *Job) bool {
+	return (j.ID.Account == 0 || j.ID.Account == other.ID.Account) && (j.Endpoint == 0 || j.Endpoint == other.Endpoint) &&
+		TypeMatches(j.Type, other.Type) && !j.Since.After(other.Since) && (j.Until.IsZero() || !other.Until.IsZero() && !j.Until.Before(other.Until))
 }

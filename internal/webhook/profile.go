@@ -45,6 +45,7 @@ type Profile struct {
 // Limits bound one account. Zero means the server's default.
 type Limits struct {
 	Endpoints   int `json:"endpoints,omitzero" doc:"The most endpoints."`
+	Calls       int `json:"calls,omitzero" doc:"The most API calls a second by its own keys (default 50)."`
 	Concurrency int `json:"concurrency,omitzero" doc:"The most requests open at once, over all its endpoints."`
 }
 
@@ -65,6 +66,8 @@ func (p *Profile) Validate() error {
 		return Invalid("tier", "must be low, normal or high")
 	case p.Limits.Endpoints < 0 || p.Limits.Endpoints > MaxEndpoints:
 		return Invalid("limits.endpoints", "must be between 1 and %d", MaxEndpoints)
+	case p.Limits.Calls < 0 || p.Limits.Calls > 1_000_000:
+		return Invalid("limits.calls", "must be between 1 and 1000000")
 	case p.Limits.Concurrency < 0:
 		return Invalid("limits.concurrency", "must be 1 or more")
 	}

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -24,18 +25,40 @@ const (
 // DefaultLadder is the gaps between attempts, unless the operator or the endpoint has others.
 const DefaultLadder = "5s,5m,30m,2h,5h,10h,14h,20h,24h"
 
+// Format is the shape of a delivery's body.
+type Format string
+
+// The formats.
+const (
+	FormatSnapshot    Format = "snapshot"
+	FormatThin        Format = "thin"
+	FormatRaw         Format = "raw"
+	FormatCloudEvents Format = "cloudevents"
+)
+
 // Settings are the fields of an endpoint that its owner may set.
 type Settings struct {
 	URL            string            `json:"url" doc:"Where events are POSTed. A user and password in it become Basic auth."`
 	EnabledEvents  []string          `json:"enabled_events" doc:"Event types to receive: exact, \"order.*\" for all below \"order.\", or \"*\" (the default)."`
+	Channels       []string          `json:"channels,omitzero" doc:"If set, only events published to one of these."`
+	Filter         string            `json:"filter,omitzero" doc:"A CEL expression over type, data and channels, which must be true."`
 	Description    string            `json:"description"`
 	Metadata       map[string]string `json:"metadata" doc:"Up to 50 pairs for your own use."`
+	ExternalID     string            `json:"external_id,omitzero" doc:"Your own id for it, unique in the account."`
 	Status         Status            `json:"status" enum:"enabled,paused,disabled" doc:"Deliveries wait while paused, and are skipped while disabled."`
 	Timeout        Duration          `json:"timeout,omitzero" doc:"1s to 30s. Unset, the server's --timeout holds."`
 	RetrySchedule  []Duration        `json:"retry_schedule,omitzero" doc:"The gaps between attempts; [] for no retries. Unset, the server's --retry-schedule holds."`
 	MaxConcurrency int               `json:"max_concurrency" doc:"The most requests open at once (default 100)."`
 	RateLimit      float64           `json:"rate_limit,omitzero" doc:"The most requests a second. Unset, there is no limit."`
 	Ordering       Ordering          `json:"ordering" enum:"none,key,endpoint" doc:"Send in publish order, one at a time, per ordering_key or for the whole endpoint."`
+	Format         Format            `json:"format" enum:"snapshot,thin,raw,cloudevents" doc:"snapshot is the envelope with the data; thin, with only thin_fields of it; raw is the data alone."`
+	ThinFields     []string          `json:"thin_fields,omitzero" doc:"Paths into the data, such as \"id\" or \"customer.email\"."`
+	APIVersion     string            `json:"api_version,omitzero" doc:"Pins the data's shape to this version or the one before it."`
+	Signature      Signature         `json:"signature" doc:"standard, ed25519, stripe, github, shopify, or a scheme of your own."`
+	Headers        map[string]string `json:"headers,omitzero" doc:"Sent with every request. Their values are masked when read."`
+	Auth           *Auth             `json:"auth,omitzero"`
+	TLS            TLS               `json:"tls,omitzero"`
+	Handshake      bool              `json:"handshake" doc:"Send nothing until the URL has consented by the CloudEvents handshake."`
 }
 
 // DefaultSettings returns what a new endpoint starts from.
@@ -45,6 +68,8 @@ func DefaultSettings() Settings {
 		Status:         Enabled,
 		MaxConcurrency: DefaultMaxConcurrency,
 		Ordering:       Unordered,
+		Format:         FormatSnapshot,
+		Signature:      Signature{Name: SignatureStandard},
 	}
 }
 
@@ -55,6 +80,9 @@ func (s *Settings) Validate() error {
 		return err
 	}
 	if err := s.validateNotes(); err != nil {
+		return err
+	}
+	if err := cmp.Or(CheckText("external_id", s.ExternalID, MaxName), s.validateCredentials(), s.validateContract()); err != nil {
 		return err
 	}
 	switch {

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestURLsAsPeoplePasteThem(t *testing.T) {
@@ -48,7 +49,7 @@ func TestAnAcceptedURLSurvivesStoringAndEditing(t *testing.T) {
 		text := "https://" + randomText(r, 1, "u:p@", "u@", ":p@", "@", "u%40:p%3A@", "u:@") + randomText(r, 3, "a", "B", "ü", ".", "_", "-", ":", "1", "[::1]") +
 			randomText(r, 6, "/", "?", "#", "a", "%2F", "%", " ", "é", "[", "|", "@", ":", "+", "&", "\u00a0", "*", "://")
 		ep, settings := &Endpoint{}, DefaultSettings()
-		if settings.URL = text; ep.Configure(settings) != nil {
+		if settings.URL = text; ep.Configure(time.Now(), settings) != nil {
 			continue
 		}
 		accepted++
@@ -60,7 +61,7 @@ func TestAnAcceptedURLSurvivesStoringAndEditing(t *testing.T) {
 			t.Fatalf("%q has the target %q", text, stored.RequestURI())
 		}
 		before := ep.URL
-		if err := ep.Configure(ep.WithoutCredentials().Settings); err != nil || ep.URL != before {
+		if err := ep.Configure(time.Now(), ep.WithoutCredentials().Settings); err != nil || ep.URL != before {
 			t.Fatalf("%q was %q, and is %q when sent back (%v)", text, before, ep.URL, err)
 		}
 	}
@@ -81,11 +82,11 @@ func TestAMaskedPasswordGoesNowhereElse(t *testing.T) {
 	} {
 		ep, settings := &Endpoint{}, DefaultSettings()
 		settings.URL = "https://ann:secret@hooks.test/"
-		if err := ep.Configure(settings); err != nil {
+		if err := ep.Configure(time.Now(), settings); err != nil {
 			t.Fatal(err)
 		}
 		settings.URL = next
-		if err := ep.Configure(settings); (err != nil) != (want == "") || err == nil && ep.URL != want {
+		if err := ep.Configure(time.Now(), settings); (err != nil) != (want == "") || err == nil && ep.URL != want {
 			t.Errorf("%s gives %s (%v), want %q", next, ep.URL, err, want)
 		}
 	}

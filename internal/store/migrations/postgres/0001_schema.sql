@@ -33,8 +33,10 @@ CREATE TABLE endpoints (
     account  BIGINT NOT NULL,
     status   TEXT NOT NULL,
     version  BIGINT NOT NULL,
+    ask_at   BIGINT NOT NULL, -- its next handshake; 0 for none to come, -1 if it does without
     settings BYTEA NOT NULL -- encrypted
 );
+CREATE INDEX endpoints_to_ask ON endpoints (ask_at) WHERE ask_at > 0;
 CREATE INDEX endpoints_by_account ON endpoints (account, id);
 CREATE INDEX endpoints_by_status ON endpoints (status, id);
 
@@ -43,6 +45,7 @@ CREATE TABLE endpoint_revisions (
     endpoint BIGINT NOT NULL,
     version  BIGINT NOT NULL,
     account  BIGINT NOT NULL,
+    since    BIGINT NOT NULL, -- the account's events above this stamp were matched under it
     settings BYTEA NOT NULL, -- encrypted
     PRIMARY KEY (endpoint, version)
 );
@@ -58,6 +61,20 @@ CREATE TABLE lanes (
 );
 CREATE INDEX lanes_failing ON lanes (endpoint) WHERE failing_since > 0;
 
+CREATE TABLE event_types (
+    name     TEXT PRIMARY KEY,
+    document BYTEA NOT NULL
+);
+
+-- Events that were stored though they did not fit their type's schema, and the last of them.
+CREATE TABLE misfits (
+    type    TEXT PRIMARY KEY,
+    count   BIGINT NOT NULL,
+    event   BIGINT NOT NULL,
+    account BIGINT NOT NULL,
+    error   TEXT NOT NULL
+);
+
 CREATE TABLE events (
     id           BIGINT NOT NULL,
     account      BIGINT NOT NULL,
@@ -67,11 +84,15 @@ CREATE TABLE events (
     reference    TEXT COLLATE "C" NOT NULL,
     api_version  TEXT NOT NULL,
     occurred_at  BIGINT NOT NULL,
+    test         BIGINT NOT NULL,
+    channels     TEXT NOT NULL, -- one to a line
     size         BIGINT NOT NULL,
+    versions     BYTEA NOT NULL, -- S2-compressed, or empty
     data         BYTEA NOT NULL, -- S2-compressed
     PRIMARY KEY (id, account) -- two nodes may draw the same stamp
 );
-CREATE INDEX events_by_account ON events (account, id);
+CREATE INDEX events_by_account ON events (account, id) WHERE test = 0;
+CREATE INDEX events_by_type ON events (type, id, account) WHERE test = 0;
 CREATE INDEX events_by_reference ON events (reference, id) WHERE reference <> '';
 
 CREATE TABLE idempotency_keys (
@@ -180,6 +201,17 @@ CREATE TABLE mail (
     due       BIGINT NOT NULL
 );
 CREATE INDEX mail_due ON mail (due);
+
+CREATE TABLE audit_log (
+    id      BIGINT PRIMARY KEY,
+    account BIGINT NOT NULL,
+    actor   TEXT NOT NULL,
+    role    TEXT NOT NULL,
+    action  TEXT NOT NULL,
+    target  TEXT NOT NULL,
+    detail  TEXT NOT NULL
+);
+CREATE INDEX audit_log_by_account ON audit_log (account, id);
 
 -- Room for updates in place, prompt vacuuming of the hot table, and no second compression.
 ALTER TABLE accounts SET (fillfactor = 50);

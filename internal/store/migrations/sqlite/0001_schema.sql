@@ -33,8 +33,10 @@ CREATE TABLE endpoints (
     account  INTEGER NOT NULL,
     status   TEXT NOT NULL,
     version  INTEGER NOT NULL,
+    ask_at   INTEGER NOT NULL, -- its next handshake; 0 for none to come, -1 if it does without
     settings BLOB NOT NULL -- encrypted
 ) STRICT;
+CREATE INDEX endpoints_to_ask ON endpoints (ask_at) WHERE ask_at > 0;
 CREATE INDEX endpoints_by_account ON endpoints (account, id);
 CREATE INDEX endpoints_by_status ON endpoints (status, id);
 
@@ -43,6 +45,7 @@ CREATE TABLE endpoint_revisions (
     endpoint INTEGER NOT NULL,
     version  INTEGER NOT NULL,
     account  INTEGER NOT NULL,
+    since    INTEGER NOT NULL, -- the account's events above this stamp were matched under it
     settings BLOB NOT NULL, -- encrypted
     PRIMARY KEY (endpoint, version)
 ) STRICT, WITHOUT ROWID;
@@ -58,6 +61,20 @@ CREATE TABLE lanes (
 ) STRICT;
 CREATE INDEX lanes_failing ON lanes (endpoint) WHERE failing_since > 0;
 
+CREATE TABLE event_types (
+    name     TEXT PRIMARY KEY,
+    document BLOB NOT NULL
+) STRICT;
+
+-- Events that were stored though they did not fit their type's schema, and the last of them.
+CREATE TABLE misfits (
+    type    TEXT PRIMARY KEY,
+    count   INTEGER NOT NULL,
+    event   INTEGER NOT NULL,
+    account INTEGER NOT NULL,
+    error   TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE events (
     id           INTEGER PRIMARY KEY,
     account      INTEGER NOT NULL,
@@ -67,10 +84,14 @@ CREATE TABLE events (
     reference    TEXT NOT NULL,
     api_version  TEXT NOT NULL,
     occurred_at  INTEGER NOT NULL,
+    test         INTEGER NOT NULL,
+    channels     TEXT NOT NULL, -- one to a line
     size         INTEGER NOT NULL,
+    versions     BLOB NOT NULL, -- S2-compressed, or empty
     data         BLOB NOT NULL -- S2-compressed
 ) STRICT;
-CREATE INDEX events_by_account ON events (account, id);
+CREATE INDEX events_by_account ON events (account, id) WHERE test = 0;
+CREATE INDEX events_by_type ON events (type, id, account) WHERE test = 0;
 CREATE INDEX events_by_reference ON events (reference, id) WHERE reference <> '';
 
 CREATE TABLE idempotency_keys (
@@ -178,3 +199,14 @@ CREATE TABLE mail (
     due       INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX mail_due ON mail (due);
+
+CREATE TABLE audit_log (
+    id      INTEGER PRIMARY KEY,
+    account INTEGER NOT NULL,
+    actor   TEXT NOT NULL,
+    role    TEXT NOT NULL,
+    action  TEXT NOT NULL,
+    target  TEXT NOT NULL,
+    detail  TEXT NOT NULL
+) STRICT;
+CREATE INDEX audit_log_by_account ON audit_log (account, id);

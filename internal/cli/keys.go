@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/doorbellhq/doorbell/internal/api"
+	"github.com/doorbellhq/doorbell/internal/manage"
+	"github.com/doorbellhq/doorbell/internal/server"
+	"github.com/doorbellhq/doorbell/internal/store"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// keysCommand works straight on the store, so it needs no key, and no server need run.
+type keysCommand struct {
+	server.Storage
+	JSON bool `help:"Print JSON, a key to a line."`
+
+	List   listKeys  `cmd:"" default:"withargs" help:"List the keys that work."`
+	Create createKey `cmd:"" help:"Make a key and print it."`
+	Revoke revokeKey `cmd:"" help:"Revoke a key. Running servers refuse it within a second."`
+}
+
+func (c *keysCommand) with(ctx context.Context, work func(*manage.Session) error) error {
+	st, err := c.Visit(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(manage.New(manage.Config{Store: st}).CommandLine()), st.Close(ctx))
+}
+
+func printJSON[T any](value T) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		_, err = fmt.Printf("%s\n", text)
+	}
+	return err
+}
+
+type listKeys struct {
+	Account string `help:"Only this account's."`
+}
+
+func (l *listKeys) Run(ctx context.Context, c *keysCommand) error {
+	return c.with(ctx, func(session *manage.Session) error {
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		if !c.JSON {
+			fmt.Fprintln(table, "ID\tROLE\tACCOUNT\tENDS IN\tCREATED\tDESCRIPTION")
+		}
+		for page := (store.Page{Limit: 1000}); ; {
+			keys, err := session.Keys(ctx, l.Account, page)
+			for i := 0; err == nil && i < len(keys.Items); i++ {
+				if key := keys.Items[i]; c.JSON {
+					err = printJSON(api.KeyOf(key))
+				} else {
+					_, err = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", webhook.KindKey.Format(key.ID), key.Role, key.Account, key.Hint,
+						key.ID.Stamp.Time().Format(time.DateOnly), key.Description)
+				}
+			}
+			if page.After = keys.Next; err != nil || keys.Next == nil {
+				return errors.Join(err, table.Flush())
+			}
+		}
+	})
+}
+
+type createKey struct {
+	Role        string `help:"admin, publish, account or account_read." default:"admin"`
+	Account     string `help:"Whose it is, for the last two roles."`
+	Description string `help:"What it is for."`
+}
+
+func (k *createKey) Run(ctx context.Context, c *keysCommand) error {
+	return c.with(ctx, func(session *manage.Session) error {
+		key, text, err := session.CreateKey(ctx, webhook.Role(k.Role), k.Account, k.Description)
+		if err != nil {
+			return err
+		}
+		if view := api.KeyOf(key); c.JSON {
+			view.Key = text
+			return printJSON(view)
+		}
+		fmt.Fprintf(os.Stderr, "Made %s, with the role %s. It is shown only now:\n", webhook.KindKey.Format(key.ID), key.Role)
+		fmt.Println(text)
+		return nil
+	})
+}
+
+type revokeKey struct {
+	ID string `arg:"" help:"The key's id, as listed."`
+}
+
+func (k *revokeKey) Run(ctx context.Context, c *keysCommand) error {
+	return c.with(ctx, func(session *manage.Session) error {
+		key, err := session.RevokeKey(ctx, k.ID)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			return printJSON(api.KeyOf(key))
+		}
+		fmt.Println("Revoked", webhook.KindKey.Format(key.ID))
+		return nil
+	})
+}
