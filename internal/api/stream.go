@@ -35,6 +35,8 @@ func (a *api) streamEvents(c *call) (EventStream, error) {
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Accel-Buffering", "no")
 	_ = control.SetReadDeadline(time.Time{})
+	// A reader that takes nothing must not hold up the server's stop.
+	stream.OnStop(func() { _ = control.SetWriteDeadline(time.Now().Add(time.Second)) })
 	c.answered = true
 	// An id alone is no event, but a reader that breaks off before its first one resumes from it.
 	out := []byte("id: " + webhook.KindEvent.Format(stream.Position()) + "\n\n")

@@ -98,7 +98,7 @@ func (c *Catalog) Delete(ctx context.Context, name string) error {
 
 func (c *Catalog) commit(ctx context.Context, entries map[string]*entry, stored error) error {
 	if stored != nil {
-		return errors.Join(stored, c.reload(ctx)) // it may have landed all the same
+		return errors.Join(stored, c.reload(context.WithoutCancel(ctx))) // it may have landed all the same
 	}
 	c.entries.Store(&entries)
 	return nil

@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/goccy/go-yaml"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -90,11 +89,16 @@ func (c *Catalog) Export() ([]byte, error) {
 // standalone gives a schema with references an id, without which they would
 // point into the OpenAPI document around it.
 func standalone(schema jsontext.Value, name string) jsontext.Value {
+	if schema.Kind() == 'n' {
+		return nil
+	}
 	if schema.Kind() != '{' || !bytes.Contains(schema, []byte(`"$ref"`)) || member(schema, "$id") != nil {
 		return schema
 	}
-	return slices.Concat([]byte(`{"$id":"urn:event:`+name+`",`), bytes.TrimSpace(schema)[1:])
+	return slices.Concat(idPrefix(name), bytes.TrimSpace(schema)[1:])
 }
+
+func idPrefix(name string) []byte { return []byte(`{"$id":"urn:event:` + name + `",`) }
 
 // Import reads the webhooks of an OpenAPI 3.1 document, in JSON or YAML, as
 // types. What the document does not say of a known type stays as it is.
@@ -103,8 +107,8 @@ func (c *Catalog) Import(text []byte) (types []*webhook.EventType, err error) {
 		return nil, webhook.Refuse(webhook.CodeMalformed, "", "the document is not UTF-8; save it in that encoding")
 	}
 	if !jsontext.Value(text).IsValid() {
-		if text, err = yaml.YAMLToJSON(text); err != nil {
-			return nil, webhook.Refuse(webhook.CodeMalformed, "", "the document is neither JSON nor YAML: %s", yaml.FormatError(err, false, false))
+		if text, err = yamlToJSON(text); err != nil {
+			return nil, webhook.Refuse(webhook.CodeMalformed, "", "the document is neither JSON nor YAML: %.300s", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 	}
 	source := newSource(text)
@@ -142,6 +146,15 @@ func (s *source) readWebhook(text jsontext.Value, t *webhook.EventType) error {
 	if t.Status = cmp.Or(op.Status, t.Status); op.Deprecated {
 		t.Status = webhook.TypeDeprecated
 	}
+	for version, contract := range op.Versions {
+		// An exported version stands alone; one written by hand may use the components.
+		if bytes.Contains(contract.Schema, []byte(`"#/components/`)) {
+			if contract.Schema, err = s.bundle(contract.Schema); err != nil {
+				return err
+			}
+			op.Versions[version] = contract
+		}
+	}
 	if op.Versions != nil {
 		t.Versions = op.Versions
 	}
@@ -155,6 +168,9 @@ func (s *source) readWebhook(text jsontext.Value, t *webhook.EventType) error {
 	for _, name := range slices.Sorted(maps.Keys(body.Content)) {
 		if strings.Contains(name, "json") || name == "*/*" {
 			t.Contract, err = s.readContract(body.Content[name])
+			if rest, exported := bytes.CutPrefix(t.Schema, idPrefix(t.Name)); exported {
+				t.Schema = append([]byte{'{'}, rest...)
+			}
 			break
 		}
 	}

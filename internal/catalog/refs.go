@@ -23,10 +23,11 @@ const maxHops = 20
 type source struct {
 	text     jsontext.Value
 	children map[jsontext.Pointer]map[string]jsontext.Value
+	copied   int // bytes, since each type gets its own copy of what it refers to
 }
 
 func newSource(text []byte) *source {
-	return &source{text, map[jsontext.Pointer]map[string]jsontext.Value{}}
+	return &source{text: text, children: map[jsontext.Pointer]map[string]jsontext.Value{}}
 }
 
 func member(object []byte, name string) jsontext.Value {
@@ -111,9 +112,9 @@ func (s *source) bundle(schema jsontext.Value) (jsontext.Value, error) {
 	if schema == nil || member(schema, "$id") != nil {
 		return schema, nil
 	}
-	b := &bundler{s, map[string]string{}, map[string]jsontext.Value{}}
+	b := &bundler{s, map[string]string{}, childrenOf(member(schema, "$defs"))} // its own names are taken
 	schema, err := b.rewrite(schema, true)
-	if err != nil || len(b.defs) == 0 {
+	if err != nil || len(b.names) == 0 {
 		return schema, err
 	}
 	root := childrenOf(schema)
@@ -143,8 +144,9 @@ func (b *bundler) rewrite(value jsontext.Value, isSchema bool) (out jsontext.Val
 		case isSchema && name == "$ref":
 			child, err = b.define(refOf(value))
 		case isSchema && slices.Contains([]string{"const", "enum", "default", "example", "examples"}, name):
+		case isSchema && strings.HasPrefix(name, "x-"):
 		default:
-			child, err = b.rewrite(child, !isSchema || !slices.Contains([]string{"properties", "patternProperties", "dependentSchemas", "$defs"}, name))
+			child, err = b.rewrite(child, !isSchema || !slices.Contains([]string{"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}, name))
 		}
 		if err != nil {
 			return nil, err
@@ -172,6 +174,9 @@ func (b *bundler) define(ref string) (jsontext.Value, error) {
 		}
 		b.names[ref], b.defs[name] = name, jsontext.Value("true") // a schema may refer to itself
 		target, err := b.resolve(ref)
+		if b.copied += len(target); b.copied > maxExpanded {
+			return nil, errors.New("with their references written out, the schemas are too large; import fewer at a time")
+		}
 		if err == nil {
 			b.defs[name], err = b.rewrite(target, true)
 		}

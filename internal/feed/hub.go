@@ -34,6 +34,7 @@ type Reader struct {
 	unread  []store.Published
 	bytes   int
 	behind  bool
+	onStop  func()
 }
 
 // Open returns a reader, unless the account already has limit of them (0 for no limit).
@@ -106,6 +107,20 @@ func (r *Reader) Take(after webhook.Stamp) (events []*webhook.Event, complete bo
 	return events, !behind
 }
 
+// OnStop has f called if the hub closes before the reader does. It must not block.
+func (r *Reader) OnStop(f func()) {
+	r.hub.mu.Lock()
+	defer r.hub.mu.Unlock()
+	r.onStop = f
+}
+
+// Stopped reports whether the hub has closed.
+func (r *Reader) Stopped() bool {
+	r.hub.mu.Lock()
+	defer r.hub.mu.Unlock()
+	return r.hub.closed
+}
+
 // Close ends the reader.
 func (r *Reader) Close() {
 	h := r.hub
@@ -123,7 +138,9 @@ func (h *Hub) Close() {
 	defer h.mu.Unlock()
 	for _, readers := range h.readers {
 		for r := range readers {
-			close(r.Ready)
+			if close(r.Ready); r.onStop != nil {
+				r.onStop()
+			}
 		}
 	}
 	h.readers, h.closed = nil, true

@@ -35,6 +35,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("channels", cel.ListType(cel.StringType)),
 		cel.CrossTypeNumericComparisons(true),
 		cel.OptionalTypes(),
+		weighFunction,
 		cel.ParserRecursionLimit(32),
 	)
 })
@@ -56,6 +57,7 @@ func Compile(text string) (*Filter, error) {
 		if err := prepare(tree.NativeRep()); err != nil {
 			return nil, err
 		}
+		weighComparisons(tree.NativeRep())
 		tree, issues = env.Check(tree)
 	}
 	if issues.Err() != nil {
@@ -72,7 +74,7 @@ func Compile(text string) (*Filter, error) {
 	if estimate.Max > maxCost {
 		return nil, fmt.Errorf("is too costly: about %d steps on lists of %d, and the limit is %d; avoid loops within loops", estimate.Max, assumedSize, maxCost)
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+	program, err := env.Program(tree, cel.CostTracking(runningCost{}), cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
 	return &Filter{program}, err
 }
 
@@ -82,6 +84,9 @@ func prepare(tree *ast.AST) (err error) {
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		if e.Kind() == ast.IdentKind && e.AsIdent() == "type" {
 			e.SetKindCase(ast.NewExprFactory().NewIdent(e.ID(), typeVariable))
+		}
+		if e.Kind() == ast.ComprehensionKind && e.AsComprehension().IterVar() == "type" {
+			err = errors.New(`"type" is the event's type; give the loop's variable another name`)
 		}
 		if e.Kind() != ast.CallKind || e.AsCall().FunctionName() != overloads.Matches || len(e.AsCall().Args()) == 0 {
 			return

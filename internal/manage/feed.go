@@ -145,6 +145,9 @@ func (f *Stream) Position() webhook.ID {
 	return webhook.ID{Stamp: max(f.after, 1), Account: f.filter.Account}
 }
 
+// OnStop has stop called if the server stops while the stream is open.
+func (f *Stream) OnStop(stop func()) { f.reader.OnStop(stop) }
+
 // Close ends the stream.
 func (f *Stream) Close() { f.reader.Close() }
 
@@ -162,6 +165,8 @@ func (f *Stream) Next(ctx context.Context, idle time.Duration) ([]*webhook.Event
 			}
 			return slices.DeleteFunc(events, func(e *webhook.Event) bool { return !webhook.TypeMatches(f.filter.Type, e.Type) }), nil
 		}
+	} else if f.reader.Stopped() {
+		return nil, ErrFeedClosed
 	} else if _, err := f.session.service.session(ctx, f.session.hash); err != nil {
 		return nil, err
 	}

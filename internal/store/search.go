@@ -9,7 +9,8 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-const (
+// Variables, so that tests reach every plan with few rows.
+var (
 	// fewEvents is how many index entries are cheap to read through.
 	fewEvents = 20_000
 	// fewProbes is how many events are cheap to look up one by one.
@@ -120,7 +121,11 @@ func (s *Store) eventSources(q reader, filter EventFilter, page Page) ([]source,
 		}
 	}
 	var types []string
+	var last webhook.Stamp
 	if !few && filter.Reference == "" {
+		if last, err = lastEvent(q, filter.Account); err != nil {
+			return nil, err
+		}
 		if types, err = s.typesOf(q, filter.Type); err != nil || len(types) == 0 {
 			return nil, err
 		}
@@ -131,7 +136,12 @@ func (s *Store) eventSources(q reader, filter EventFilter, page Page) ([]source,
 	}
 	var sources []source
 	for _, name := range types {
-		sources = append(sources, through("events_by_type", equal{"type", name}))
+		src := through("events_by_type", equal{"type", name})
+		if filter.Account != 0 {
+			// An event of a type that is newer than the list of types must not be passed over.
+			src.where.and("id <= ?", last)
+		}
+		sources = append(sources, src)
 	}
 	return sources, nil
 }
@@ -205,5 +215,9 @@ func (s *Store) findUndelivered(q reader, filter EventFilter, page Page) (ids []
 
 // LastEvent returns the stamp below which an account will get no more events.
 func (s *Store) LastEvent(ctx context.Context, account webhook.AccountKey) (webhook.Stamp, error) {
-	return one(s.db.reader(ctx), stmt("SELECT coalesce((SELECT last_event FROM accounts WHERE id = ?), 0)", account), scalar[webhook.Stamp])
+	return lastEvent(s.db.reader(ctx), account)
+}
+
+func lastEvent(q reader, account webhook.AccountKey) (webhook.Stamp, error) {
+	return one(q, stmt("SELECT coalesce((SELECT last_event FROM accounts WHERE id = ?), 0)", account), scalar[webhook.Stamp])
 }

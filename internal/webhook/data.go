@@ -35,7 +35,7 @@ func Members(object []byte) iter.Seq2[string, []byte] {
 }
 
 // DecodeData turns valid JSON into Go's maps, slices and scalars, for filters
-// and schemas. Whole numbers become int64, so that large ids stay exact.
+// and schemas. Whole numbers become int64 or uint64, so that large ids stay exact.
 func DecodeData(data []byte) any {
 	var tree dataTree
 	_ = json.Unmarshal(data, &tree, Lenient) // the parser has seen it
@@ -74,6 +74,9 @@ func decodeValue(decoder *jsontext.Decoder) any {
 	case '0':
 		text := token.String()
 		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return whole
+		}
+		if whole, err := strconv.ParseUint(text, 10, 64); err == nil {
 			return whole
 		}
 		number, _ := strconv.ParseFloat(text, 64)

@@ -1,0 +1,4 @@
+package store
+
+// A few hundred events then reach the plans that are meant for millions.
+func init() { fewEvents, fewProbes, maxFamily = 30, 12, 3 }
