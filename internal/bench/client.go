@@ -2,6 +2,7 @@ package bench
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -82,6 +83,12 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("the server answered %d: %.500s", e.status, strings.TrimSpace(e.body))
 }
 
+// isRefusal reports whether the server blamed the request.
+func isRefusal(err error) bool {
+	answer, ok := errors.AsType[*statusError](err)
+	return ok && answer.status/100 == 4
+}
+
 func (c *client) ready() bool {
 	_, err := c.newExchange(http.MethodGet, "/readyz").send(nil)
 	return err == nil
@@ -112,6 +119,26 @@ func (c *client) sendFields(method, path string, fields Fields) ([]byte, error) 
 		return nil, err
 	}
 	return c.newExchange(method, path).send(body)
+}
+
+// subscribedTo returns the field that limits an endpoint to a type or a family.
+func subscribedTo(eventType string) Fields {
+	return Fields{"enabled_events": json.RawMessage(`["` + eventType + `"]`)}
+}
+
+func getJSON[Reply any](c *client, path string) (reply Reply, _ error) {
+	body, err := c.newExchange(http.MethodGet, path).send(nil)
+	if err != nil {
+		return reply, err
+	}
+	err = json.Unmarshal(body, &reply)
+	return reply, err
+}
+
+func (c *client) allowEndpoints(account string, count int) error {
+	limits := Fields{"limits": fmt.Appendf(nil, `{"endpoints":%d}`, count)}
+	_, err := c.sendFields(http.MethodPatch, "/v1/accounts/"+account, limits)
+	return err
 }
 
 func (c *client) createEndpoint(fields Fields) (id, secret string, err error) {

@@ -24,12 +24,13 @@ const (
 
 // Command is `doorbell bench`.
 type Command struct {
-	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle" help:"What to measure: ${enum}."`
+	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams" help:"What to measure: ${enum}."`
 	Scale    float64 `default:"1" help:"Multiplies a named scenario's own counts and rates."`
 
 	URL       string   `group:"Server" help:"Measure this running server in place of starting one. It must be on this machine and allow loopback endpoints (--dev)."`
 	Key       string   `group:"Server" help:"An admin key of the server at --url."`
 	Database  string   `group:"Server" placeholder:"URL" help:"Run on this PostgreSQL server, in a new database that is dropped afterwards."`
+	Keep      string   `group:"Server" placeholder:"DIR" help:"Leave the SQLite data of --scenario lists in this new directory, with the admin key in api-key. Given it again, the bench times the lists without filling."`
 	ServeFlag []string `group:"Server" sep:"none" placeholder:"FLAG" help:"One more flag for the server, as in --serve-flag=--timeout=5s. Repeatable. DOORBELL_* variables do not reach it."`
 
 	Duration        time.Duration `group:"Load" default:"20s" help:"How long to measure."`
@@ -52,6 +53,8 @@ type Command struct {
 
 	NoBaseline bool `help:"Do not run the no-storage relay. It runs only for a saturated mix whose receivers neither fail nor hang."`
 	JSON       bool `help:"Print the report as JSON."`
+
+	netHTTP bool // plain receivers run on the stack that HTTPS ones need
 }
 
 // Run prints the report, and fails if anything acknowledged was lost or altered.
@@ -100,7 +103,9 @@ func (c *Command) check() error {
 		{external == (c.Key != ""), "--url and --key go together"},
 		{!external || isLoopbackURL(c.URL), "--url must be on loopback, as in http://127.0.0.1:8470, because the receivers are"},
 		{!external || c.Database == "" && c.TLS == "off" && len(c.ServeFlag) == 0, "--database, --tls and --serve-flag set up a new server, so they cannot go with --url"},
-		{!external || c.Scenario != "backlog" && c.Scenario != "idle", "this scenario starts the server itself, so it cannot go with --url"},
+		{!external || c.Scenario != "backlog" && c.Scenario != "idle" && c.Scenario != "features", "this scenario starts the server itself, so it cannot go with --url"},
+		{c.Scenario != "features" || c.Rate == 0 && c.TLS == "off" && !c.Verify, "--scenario features saturates, and varies TLS and the signature, so it cannot go with --rate, --tls or --verify"},
+		{c.Keep == "" || c.Scenario == "lists" && !external && c.Database == "", "--keep applies only to --scenario lists, without --url or --database"},
 	} {
 		if !rule.holds {
 			return errors.New(rule.complaint)

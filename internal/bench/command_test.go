@@ -69,6 +69,8 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--endpoint-fields=[]":            "JSON object",
 		"--batch=100 --size=1MiB":         "16 MiB",
 		"--hang=1":                        "--hang",
+		"--keep=dir":                      "--scenario lists",
+		"--scenario=features --rate=5":    "--rate",
 		"--key=k":                         "--url and --key",
 		"--url=ftp://127.0.0.1:1 --key=k": "--url must be",
 		"--database=mysql://x":            "postgres://",
@@ -91,7 +93,7 @@ func TestChildGetsNoDoorbellSettings(t *testing.T) {
 }
 
 func TestReportLeavesOutWhatWasNotMeasured(t *testing.T) {
-	r := newReport("mix", []result{{"doorbell", figures{deliveryRate: 14000.4, lostCount: 0}}})
+	r := newReport("mix", []result{{Name: "doorbell", Figures: figures{deliveryRate: 14000.4, lostCount: 0}}})
 	var table, encoded bytes.Buffer
 	if err := r.writeTable(&table); err != nil {
 		t.Fatal(err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -32,6 +33,8 @@ type fleet struct {
 	close     context.CancelFunc
 
 	verify    bool
+	silent    bool
+	failEvery uint32
 	errorRate float64
 	failing   atomic.Bool // whether errorRate applies yet
 	hanging   atomic.Bool
@@ -55,24 +58,33 @@ type endpoint struct {
 }
 
 type fleetPlan struct {
-	name          string
+	name          string // fleets of one name share their accounts
 	accounts      int
 	endpointsEach float64   // on average; unset, 1
 	size          SizeRange // unset, --size
-	paused        bool
+	payloads      []payload // unset, generated to the size
+	// fields sets its i'th endpoint's, over --endpoint-fields.
+	fields func(i int) Fields
+	paused bool
+	silent bool // nothing should arrive, so whatever does is misrouted
+	// failEvery answers one delivery in so many with a 500, and counts it as arrived.
+	failEvery uint32
 	// ownPorts gives each endpoint a port. The server allows few connections
 	// to one port's unproven URLs, which would hide the cost of hanging ones.
 	ownPorts bool
 }
 
 func (t *trial) newFleet(plan fleetPlan) *fleet {
-	f := &fleet{payloads: newPayloads(cmp.Or(plan.size, t.Size)), verify: t.Verify, errorRate: t.ErrorRate}
+	f := &fleet{payloads: plan.payloads, verify: t.Verify, silent: plan.silent, failEvery: plan.failEvery, errorRate: t.ErrorRate}
+	if f.payloads == nil {
+		f.payloads = newPayloads(cmp.Or(plan.size, t.Size))
+	}
 	for i := range plan.accounts {
 		endpointsSoFar := int(math.Round(float64(i+1) * cmp.Or(plan.endpointsEach, 1)))
 		a := &account{
 			fleet:     f,
 			index:     uint32(i),
-			name:      fmt.Sprintf("bench_%s_%s_%d", t.id, plan.name, i),
+			name:      t.accountName(plan.name, i),
 			endpoints: uint32(endpointsSoFar - len(f.endpoints)),
 		}
 		f.accounts = append(f.accounts, a)
@@ -83,19 +95,26 @@ func (t *trial) newFleet(plan fleetPlan) *fleet {
 	return f
 }
 
+func (t *trial) accountName(fleet string, index int) string {
+	return fmt.Sprintf("bench_%s_%s_%d", t.id, fleet, index)
+}
+
+// adopt has the trial account for f, and returns the context of its receivers.
+// They outlive an interrupt, so that the server can drain.
+func (t *trial) adopt(ctx context.Context, f *fleet) context.Context {
+	ctx, f.close = context.WithCancel(context.WithoutCancel(ctx))
+	t.fleets = append(t.fleets, f)
+	return ctx
+}
+
 // addFleet starts receivers and creates their endpoints.
 func (t *trial) addFleet(ctx context.Context, plan fleetPlan) (*fleet, error) {
 	f := t.newFleet(plan)
-	// Receivers outlive an interrupt, so that the server can drain.
-	receiving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	f.close = stop
-	t.fleets = append(t.fleets, f)
-
 	ports := sharedPorts
 	if plan.ownPorts {
 		ports = maxOwnPorts
 	}
-	urls, err := f.listen(receiving, min(ports, len(f.endpoints)), t.security)
+	urls, err := f.listen(t.adopt(ctx, f), min(ports, len(f.endpoints)), t.security, t.netHTTP)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +124,11 @@ func (t *trial) addFleet(ctx context.Context, plan fleetPlan) (*fleet, error) {
 	}
 	return f, t.forEachEndpoint(ctx, "creating endpoints", f.endpoints, func(i int, ep *endpoint) error {
 		url := urls[i%len(urls)] + hooksPath + strconv.Itoa(i)
-		return ep.create(t.api, fields.with("account", ep.account.name).with("url", url))
+		own := fields.with("account", ep.account.name).with("url", url)
+		if plan.fields != nil {
+			maps.Copy(own, plan.fields(i))
+		}
+		return ep.create(t.api, own)
 	})
 }
 
@@ -129,6 +152,9 @@ func (ep *endpoint) create(api *client, fields Fields) error {
 }
 
 func (t *trial) deleteEndpoints(ctx context.Context) error {
+	if t.keepEndpoints {
+		return nil
+	}
 	var created []*endpoint
 	for _, f := range t.fleets {
 		created = append(created, f.endpoints...)

@@ -25,12 +25,15 @@ func listenOnLoopback(ctx context.Context) (net.Listener, error) {
 }
 
 // listen serves the fleet on new ports until ctx ends, and returns their URLs.
-func (f *fleet) listen(ctx context.Context, ports int, security *receiverTLS) ([]string, error) {
+func (f *fleet) listen(ctx context.Context, ports int, security *receiverTLS, netHTTP bool) ([]string, error) {
 	scheme, serve := "http://", f.plainServer(ctx).Serve
-	if security != nil {
-		server := f.tlsServer(security)
+	if security != nil || netHTTP {
+		server := f.standardServer(security)
 		context.AfterFunc(ctx, func() { _ = server.Close() })
-		scheme, serve = "https://", func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+		serve = server.Serve
+		if security != nil {
+			scheme, serve = "https://", func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+		}
 	}
 	urls := make([]string, ports)
 	for i := range urls {
@@ -81,9 +84,9 @@ func hangUntilClosed(ctx context.Context, conn net.Conn) {
 	_ = conn.Close()
 }
 
-// tlsServer is on net/http for both protocols, so that they can be compared:
-// fasthttp has no HTTP/2.
-func (f *fleet) tlsServer(security *receiverTLS) *http.Server {
+// standardServer is on net/http for both protocols of HTTPS, so that they can
+// be compared: fasthttp has no HTTP/2. Without security it serves plain HTTP.
+func (f *fleet) standardServer(security *receiverTLS) *http.Server {
 	handle := func(w http.ResponseWriter, r *http.Request) {
 		var status int
 		if !withBody(w, r, func(body []byte) error {
@@ -98,14 +101,12 @@ func (f *fleet) tlsServer(security *receiverTLS) *http.Server {
 		}
 		w.WriteHeader(status)
 	}
-	var protocols http.Protocols
-	protocols.SetHTTP1(!security.http2)
-	protocols.SetHTTP2(security.http2)
-	return &http.Server{
-		Handler:           http.HandlerFunc(handle),
-		Protocols:         &protocols,
-		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{security.certificate}},
-		ReadHeaderTimeout: time.Minute,
-		ErrorLog:          discardLog,
+	server := &http.Server{Handler: http.HandlerFunc(handle), ReadHeaderTimeout: time.Minute, ErrorLog: discardLog}
+	if security != nil {
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{security.certificate}}
+		server.Protocols = new(http.Protocols)
+		server.Protocols.SetHTTP1(!security.http2)
+		server.Protocols.SetHTTP2(security.http2)
 	}
+	return server
 }

@@ -26,6 +26,9 @@ type load struct {
 	batch      int
 	idempotent bool
 	priority   string
+	referenced bool // each event has a reference, from its number
+	// choose, if set, picks each event's account and its index among the payloads.
+	choose func(event int) (*account, int)
 }
 
 func (l *load) batched() bool { return l.batch > 1 }
@@ -38,6 +41,14 @@ func (l *load) requestEnd(first int) int {
 		return l.total
 	}
 	return first + l.batch
+}
+
+func (l *load) pick(event int) (_ *account, payload int) {
+	if l.choose != nil {
+		return l.choose(event)
+	}
+	a := l.accountFor(event)
+	return a, rand.IntN(len(a.fleet.payloads))
 }
 
 func (l *load) accountFor(event int) *account {

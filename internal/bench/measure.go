@@ -69,8 +69,14 @@ type sample struct {
 	events, deliveries int64
 }
 
-func (t *trial) takeSample() (s sample) {
+func (t *trial) takeSample() sample {
+	s := t.totals()
 	s.usage, s.hasUsage = t.usage()
+	return s
+}
+
+// totals is a sample without the usage, which is slower to read.
+func (t *trial) totals() (s sample) {
 	s.at = clock()
 	for _, f := range t.fleets {
 		s.events += f.acknowledged.Load()

@@ -10,6 +10,7 @@ import (
 type payload struct {
 	eventType string
 	tail      []byte
+	unrouted  bool // the fleet's endpoints do not take its type
 }
 
 var eventTypes = []string{
@@ -25,7 +26,7 @@ func newPayloads(sizes SizeRange) []payload {
 	fake := faker{rand.New(rand.NewPCG(1, 2))}
 	for i := range payloads {
 		size := sizes.at(float64(i) / float64(len(payloads)-1))
-		payloads[i] = payload{eventTypes[i%len(eventTypes)], fake.tail(size - stampWidth)}
+		payloads[i] = payload{eventType: eventTypes[i%len(eventTypes)], tail: fake.tail(size - stampWidth)}
 	}
 	return payloads
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -16,6 +15,16 @@ import (
 type event struct {
 	account *account
 	stamp   stamp
+	index   int // in its load
+}
+
+const referencePrefix = "obj_"
+
+func (e *event) deliveries() uint32 {
+	if e.account.fleet.payloads[e.stamp.payload].unrouted {
+		return 0
+	}
+	return e.account.endpoints
 }
 
 // number gives the event's deliveries numbers that none has had.
@@ -43,9 +52,8 @@ func newProducer(l *load, api *client) *producer {
 // all of it is acknowledged. Latency counts from sent, refusals included.
 func (p *producer) publish(ctx context.Context, first int, sent time.Duration) error {
 	for i := first; i < p.load.requestEnd(first); i++ {
-		account := p.load.accountFor(i)
-		payload := uint16(rand.IntN(len(account.fleet.payloads)))
-		e := event{account, stamp{account: account.index, payload: payload, sent: sent}}
+		account, payload := p.load.pick(i)
+		e := event{account, stamp{account: account.index, payload: uint16(payload), sent: sent}, i}
 		e.number()
 		p.pending = append(p.pending, e)
 	}
@@ -67,7 +75,7 @@ func (p *producer) attempt() error {
 			refusal = itemErrors[i]
 		}
 		if refusal == nil {
-			e.account.fleet.acknowledge(e.stamp.delivery, e.account.endpoints)
+			e.account.fleet.acknowledge(e.stamp.delivery, e.deliveries())
 			continue
 		}
 		e.account.fleet.refused.Add(1)
@@ -108,6 +116,9 @@ func (p *producer) appendEvent(body []byte, e event) []byte {
 		const oddMultiplier = 0x9e3779b97f4a7c15
 		body = append(body, `","idempotency_key":"`...)
 		body = strconv.AppendUint(body, uint64(e.stamp.delivery)*oddMultiplier, 16)
+	}
+	if p.load.referenced {
+		body = strconv.AppendInt(append(body, `","reference":"`+referencePrefix...), int64(e.index), 10)
 	}
 	if p.load.priority != "" {
 		body = append(append(body, `","priority":"`...), p.load.priority...)

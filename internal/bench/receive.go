@@ -22,7 +22,7 @@ func (f *fleet) receive(path, body []byte, header func() http.Header) (status in
 	}
 	ep := f.endpointAt(path)
 	s, rest, stamped := findStamp(body)
-	if ep == nil || !stamped || s.account != ep.account.index {
+	if f.silent || ep == nil || !stamped || s.account != ep.account.index {
 		f.invalid.Add(1)
 		return http.StatusBadRequest
 	}
@@ -35,6 +35,9 @@ func (f *fleet) receive(path, body []byte, header func() http.Header) (status in
 		status = http.StatusInternalServerError
 	} else {
 		f.arrive(delivery, s.sent, now)
+	}
+	if f.failEvery > 0 && delivery%f.failEvery == 0 {
+		status = http.StatusInternalServerError
 	}
 	if delay := f.delay.Load(); delay > 0 {
 		f.open.Add(1)

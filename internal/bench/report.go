@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,6 +33,9 @@ var (
 	deliveryRate    = newMetric("deliveries_per_second", "deliveries/s", 0)
 	ratioToRelay    = newMetric("ratio_to_relay", "ratio to the relay", 2)
 	ratioToPlain    = newMetric("ratio_to_no_idle_endpoints", "ratio to no idle endpoints", 2)
+	eventRatio      = newMetric("events_ratio", "ratio of events/s", 2)
+	deliveryRatio   = newMetric("deliveries_ratio", "ratio of deliveries/s", 2)
+	openStreams     = newMetric("open_streams", "streams open", 0)
 	latencyP50      = newMetric("p50_ms", "publish to arrival, p50 (ms)", 2)
 	latencyP99      = newMetric("p99_ms", "publish to arrival, p99 (ms)", 2)
 	importPublished = newMetric("import_published_seconds", "import published in (s)", 1)
@@ -41,6 +45,10 @@ var (
 	openRequests    = newMetric("open_requests", "requests open at once", 0)
 	memoryPerOpen   = newMetric("rss_kib_per_open_request", "RSS for each (KiB)", 1)
 	timeToReady     = newMetric("ready_ms", "ready in (ms)", 0)
+	fillTime        = newMetric("fill_seconds", "filled in (s)", 1)
+	listsTimed      = newMetric("lists_timed", "queries timed", 0)
+	listsRefused    = newMetric("lists_refused", "combinations that the API does not take", 0)
+	slowestList     = newMetric("slowest_list_ms", "slowest median (ms)", 1)
 	eventCount      = newMetric("events", "events acknowledged", 0)
 	deliveryCount   = newMetric("deliveries", "deliveries", 0)
 	lostCount       = newMetric("lost", "lost", 0)
@@ -76,12 +84,15 @@ func (f figures) MarshalJSON() ([]byte, error) {
 type result struct {
 	Name    string  `json:"name"`
 	Figures figures `json:"figures"`
+	// Baseline names the trial that its ratios are to.
+	Baseline string       `json:"baseline,omitempty"`
+	Lists    []listTiming `json:"lists,omitempty"`
 }
 
-// compareWith records the ratio of two trials' delivery rates.
-func (r result) compareWith(baseline result, ratio metric) {
-	if rate := baseline.Figures[deliveryRate]; rate > 0 {
-		r.Figures[ratio] = r.Figures[deliveryRate] / rate
+// compareWith records the ratio of one of two trials' rates.
+func (r *result) compareWith(baseline result, rate, ratio metric) {
+	if base := baseline.Figures[rate]; base > 0 {
+		r.Baseline, r.Figures[ratio] = baseline.Name, r.Figures[rate]/base
 	}
 }
 
@@ -104,14 +115,23 @@ func (r report) writeJSON(w io.Writer) error {
 
 func (r report) writeTable(w io.Writer) error {
 	heading := fmt.Sprintf("%s, on %s with %d CPUs", r.Scenario, r.Platform, r.CPUs)
+	baselines, compared := "compared with", false
 	for _, result := range r.Results {
 		heading += "\t" + result.Name
+		baselines += "\t" + cmp.Or(result.Baseline, "-")
+		compared = compared || result.Baseline != ""
 	}
 	rows := []string{heading}
+	if compared {
+		rows = append(rows, baselines)
+	}
 	for _, m := range metrics {
 		if row, measured := r.row(m); measured {
 			rows = append(rows, row)
 		}
+	}
+	for _, result := range r.Results {
+		rows = append(rows, listRows(result.Lists)...)
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	_, err := fmt.Fprintln(table, strings.Join(rows, "\n"))
@@ -130,7 +150,8 @@ func (r report) row(m metric) (row string, measured bool) {
 	return row, measured
 }
 
-// brokenPromises returns an error if a delivery was lost or was not what was sent.
+// brokenPromises returns an error if a delivery was lost or was not what
+// was sent, or if a list failed.
 func (r report) brokenPromises() (err error) {
 	for _, result := range r.Results {
 		if lost := result.Figures[lostCount]; lost > 0 {
@@ -138,6 +159,11 @@ func (r report) brokenPromises() (err error) {
 		}
 		if invalid := result.Figures[invalidCount]; invalid > 0 {
 			err = errors.Join(err, fmt.Errorf("%s: %.0f deliveries failed verification", result.Name, invalid))
+		}
+		for _, list := range result.Lists {
+			if list.Error != "" {
+				err = errors.Join(err, fmt.Errorf("%s: %s", list.Path, list.Error))
+			}
 		}
 	}
 	return err

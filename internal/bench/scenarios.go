@@ -20,6 +20,9 @@ var scenarios = map[string]scenario{
 	"connections":    once(holdConnections),
 	"idle-endpoints": mixBesideIdleEndpoints,
 	"idle":           once(idle),
+	"features":       compareFeatures,
+	"lists":          once(timeLists),
+	"streams":        followStreams,
 }
 
 // smallEvents keeps a million events to a few hundred megabytes.
@@ -62,7 +65,7 @@ func mixBesideRelay(ctx context.Context, c *Command) ([]result, error) {
 		return results, err
 	}
 	relay, err := c.runTrial(ctx, "relay", baseline, mix)
-	results[0].compareWith(relay, ratioToRelay)
+	results[0].compareWith(relay, deliveryRate, ratioToRelay)
 	return append(results, relay), err
 }
 
@@ -232,7 +235,7 @@ func mixBesideIdleEndpoints(ctx context.Context, c *Command) ([]result, error) {
 		}
 		return mix(ctx, t)
 	})
-	crowded.compareWith(plain, ratioToPlain)
+	crowded.compareWith(plain, deliveryRate, ratioToPlain)
 	return []result{crowded, plain}, err
 }
 

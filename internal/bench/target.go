@@ -26,7 +26,13 @@ func doorbell(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	data := filepath.Join(dir, "data")
+	data, key := filepath.Join(dir, "data"), rand.Text()+rand.Text()
+	if t.Keep != "" {
+		data = t.Keep
+		if key, err = keptDir(data).open(key); err != nil {
+			return err
+		}
+	}
 	t.storage = dataDir(data)
 	if t.Database != "" {
 		database, err := newScratchDatabase(t.Database, "doorbell_bench_"+t.id)
@@ -39,7 +45,6 @@ func doorbell(ctx context.Context, t *trial) error {
 		t.afterwards(func() error { return database.drop(ctx) })
 		t.storage = database
 	}
-	key := rand.Text() + rand.Text()
 	flags := append([]string{"--dev", "--data", data, "--api-key", key}, t.storage.serveFlags()...)
 	return t.startChild(ctx, dir, key, "serve", append(flags, t.ServeFlag...))
 }

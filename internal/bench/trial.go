@@ -22,9 +22,12 @@ type trial struct {
 	storage  storage      // nil with --url, and for the relay
 	security *receiverTLS // nil for plain HTTP
 	readyIn  time.Duration
+	// keepEndpoints leaves them on the server at --url.
+	keepEndpoints bool
 
 	fleets   []*fleet
 	figures  figures
+	lists    []listTiming
 	cleanups []func() error
 }
 
@@ -52,7 +55,7 @@ func (c *Command) runTrial(ctx context.Context, name string, start target, play 
 	for _, f := range t.fleets {
 		f.close()
 	}
-	return result{name, t.figures}, err
+	return result{Name: name, Figures: t.figures, Lists: t.lists}, err
 }
 
 // afterwards adds a cleanup. They run last to first, however the trial ends.
@@ -68,11 +71,10 @@ func (t *trial) wait(ctx context.Context, activity string, d time.Duration) erro
 	return sleep(ctx, d)
 }
 
-// publishAll runs a load of one fleet's that has a total.
+// publishAll runs a load that has a total.
 func (t *trial) publishAll(ctx context.Context, activity string, l load) error {
-	acknowledged := &l.accounts[0].fleet.acknowledged
-	before := acknowledged.Load()
-	defer t.showProgress(activity, int64(l.total), func() int64 { return acknowledged.Load() - before })()
+	before := t.totals().events
+	defer t.showProgress(activity, int64(l.total), func() int64 { return t.totals().events - before })()
 	return l.run(ctx, t.api)
 }
 

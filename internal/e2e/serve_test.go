@@ -264,18 +264,36 @@ func everythingStored(in *installation) string {
 
 func TestBenchLosesNothingOnTheRealServer(t *testing.T) {
 	onBoth(t, func(t *testing.T, in *installation) {
-		cmd := command(t, "bench", "--json", "--verify", "--duration", "1s", "--warmup", "0s", "--rate", "40", "--accounts", "4",
-			"--size", "200B-100KB", "--error-rate", "0.2", "--serve-flag=--retry-schedule=50ms", "--database", in.Database)
-		p := launch(t, cmd)
-		if p.exitCode() != 0 {
-			t.Fatal("bench failed")
-		}
-		var report struct {
-			Results []struct{ Figures map[string]float64 }
-		}
-		check(t, json.Unmarshal([]byte(p.output()[max(0, strings.Index(p.output(), "{")):]), &report))
-		if f := report.Results[0].Figures; f["deliveries"] == 0 || f["lost"]+f["repeated"]+f["invalid"]+f["refused"] != 0 {
-			t.Errorf("figures: %v", f)
+		for _, scenario := range []struct{ name, flags, figure string }{
+			{"mix", "--verify --duration 1s --rate 40 --size 200B-100KB --error-rate 0.2 --serve-flag=--retry-schedule=50ms", "p99_ms"},
+			{"features", "--duration 300ms --producers 2 --scale 0.005", "events_per_second"},
+			{"lists", "--verify --duration 1ms --scale 0.0002", "slowest_list_ms"},
+			{"streams", "--verify --duration 300ms --scale 0.005", "p99_ms"},
+		} {
+			if scenario.name == "features" && in.Database != "" {
+				continue // nine more servers, for features that the store has no part in
+			}
+			args := []string{"bench", "--json", "--scenario", scenario.name, "--warmup", "0s", "--accounts", "4", "--database", in.Database}
+			p := launch(t, command(t, append(args, strings.Fields(scenario.flags)...)...))
+			if p.exitCode() != 0 {
+				t.Fatalf("%s failed", scenario.name)
+			}
+			var report struct {
+				Results []struct {
+					Name    string
+					Figures map[string]float64
+				}
+			}
+			check(t, json.Unmarshal([]byte(p.output()[max(0, strings.Index(p.output(), "{")):]), &report))
+			if len(report.Results) == 0 {
+				t.Errorf("%s has no results", scenario.name)
+			}
+			for _, result := range report.Results {
+				f := result.Figures
+				if _, measured := f[scenario.figure]; !measured || f["deliveries"] == 0 || f["lost"]+f["repeated"]+f["invalid"]+f["refused"] != 0 {
+					t.Errorf("%s, %s: %v", scenario.name, result.Name, f)
+				}
+			}
 		}
 	})
 }
