@@ -20,9 +20,10 @@ import (
 // no place for goes into extensions, so that an export imports whole.
 type (
 	document struct {
-		OpenAPI  jsontext.Value            `json:"openapi"`
-		Info     jsontext.Value            `json:"info"`
-		Webhooks map[string]jsontext.Value `json:"webhooks"`
+		OpenAPI    jsontext.Value            `json:"openapi"`
+		Info       jsontext.Value            `json:"info"`
+		Webhooks   map[string]jsontext.Value `json:"webhooks"`
+		Components jsontext.Value            `json:"components"`
 	}
 	pathItem struct {
 		Summary     string     `json:"summary,omitzero"`
@@ -66,6 +67,7 @@ func (c *Catalog) Export() ([]byte, error) {
 		return text
 	}
 	out := document{OpenAPI: encode("3.1.0"), Info: encode(map[string]string{"title": "Events", "version": "1"}), Webhooks: map[string]jsontext.Value{}}
+	shared := components{map[string]jsontext.Value{}}
 	for _, t := range c.Types() {
 		op := &operation{
 			Description: t.Description, Deprecated: t.Status == webhook.TypeDeprecated, FiresWhen: t.FiresWhen, Priority: t.Priority,
@@ -76,29 +78,18 @@ func (c *Catalog) Export() ([]byte, error) {
 			op.Version = names[len(names)-1]
 			shown = t.Versions[op.Version]
 		}
-		media := mediaType{Schema: standalone(shown.Schema, t.Name), Examples: map[string]jsontext.Value{}}
+		schema, err := shared.embed(shown.Schema, t.Name)
+		failure = cmp.Or(failure, err)
+		media := mediaType{Schema: schema, Examples: map[string]jsontext.Value{}}
 		for i, value := range shown.Examples {
 			media.Examples["example-"+strconv.Itoa(i+1)] = encode(example{value})
 		}
 		op.RequestBody = encode(requestBody{map[string]mediaType{"application/json": media}})
 		out.Webhooks[t.Name] = encode(pathItem{Post: op})
 	}
+	out.Components = encode(shared)
 	return encode(out), failure
 }
-
-// standalone gives a schema with references an id, without which they would
-// point into the OpenAPI document around it.
-func standalone(schema jsontext.Value, name string) jsontext.Value {
-	if schema.Kind() == 'n' {
-		return nil
-	}
-	if schema.Kind() != '{' || !bytes.Contains(schema, []byte(`"$ref"`)) || member(schema, "$id") != nil {
-		return schema
-	}
-	return slices.Concat(idPrefix(name), bytes.TrimSpace(schema)[1:])
-}
-
-func idPrefix(name string) []byte { return []byte(`{"$id":"urn:event:` + name + `",`) }
 
 // Import reads the webhooks of an OpenAPI 3.1 document, in JSON or YAML, as
 // types. What the document does not say of a known type stays as it is.
@@ -149,7 +140,7 @@ func (s *source) readWebhook(text jsontext.Value, t *webhook.EventType) error {
 	for version, contract := range op.Versions {
 		// An exported version stands alone; one written by hand may use the components.
 		if bytes.Contains(contract.Schema, []byte(`"#/components/`)) {
-			if contract.Schema, err = s.bundle(contract.Schema); err != nil {
+			if contract.Schema, err = s.bundle(contract.Schema, t.Name); err != nil {
 				return err
 			}
 			op.Versions[version] = contract
@@ -167,18 +158,15 @@ func (s *source) readWebhook(text jsontext.Value, t *webhook.EventType) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(body.Content)) {
 		if strings.Contains(name, "json") || name == "*/*" {
-			t.Contract, err = s.readContract(body.Content[name])
-			if rest, exported := bytes.CutPrefix(t.Schema, idPrefix(t.Name)); exported {
-				t.Schema = append([]byte{'{'}, rest...)
-			}
+			t.Contract, err = s.readContract(body.Content[name], t.Name)
 			break
 		}
 	}
 	return err
 }
 
-func (s *source) readContract(media mediaType) (contract webhook.Contract, err error) {
-	if contract.Schema, err = s.bundle(media.Schema); err != nil {
+func (s *source) readContract(media mediaType, typeName string) (contract webhook.Contract, err error) {
+	if contract.Schema, err = s.bundle(media.Schema, typeName); err != nil {
 		return contract, err
 	}
 	if media.Example != nil {

@@ -103,17 +103,18 @@ func follow[T any](s *source, value jsontext.Value) (decoded T, err error) {
 // bundler copies the schemas that one refers to into its "$defs".
 type bundler struct {
 	*source
-	names map[string]string // by reference
-	defs  map[string]jsontext.Value
+	typeName string
+	names    map[string]string // by reference
+	defs     map[string]jsontext.Value
 }
 
 // bundle returns a schema that stands without the document.
-func (s *source) bundle(schema jsontext.Value) (jsontext.Value, error) {
+func (s *source) bundle(schema jsontext.Value, typeName string) (jsontext.Value, error) {
 	if schema == nil || member(schema, "$id") != nil {
 		return schema, nil
 	}
-	b := &bundler{s, map[string]string{}, childrenOf(member(schema, "$defs"))} // its own names are taken
-	schema, err := b.rewrite(schema, true)
+	b := &bundler{s, typeName, map[string]string{}, childrenOf(member(schema, "$defs"))} // its own names are taken
+	schema, err := rewrite(schema, true, b.define)
 	if err != nil || len(b.names) == 0 {
 		return schema, err
 	}
@@ -125,13 +126,13 @@ func (s *source) bundle(schema jsontext.Value) (jsontext.Value, error) {
 	return json.Marshal(root, json.Deterministic(true))
 }
 
-// rewrite points the references in a value at "$defs". isSchema is false for
+// rewrite replaces the references in a value. isSchema is false for
 // the objects whose keys are names, such as "properties".
-func (b *bundler) rewrite(value jsontext.Value, isSchema bool) (out jsontext.Value, err error) {
+func rewrite(value jsontext.Value, isSchema bool, replace func(ref string) (string, error)) (out jsontext.Value, err error) {
 	if kind := value.Kind(); kind == '[' {
 		all := elements(value)
 		for i := 0; err == nil && i < len(all); i++ {
-			all[i], err = b.rewrite(all[i], true)
+			all[i], err = rewrite(all[i], true, replace)
 		}
 		out, failed := json.Marshal(all)
 		return out, cmp.Or(err, failed)
@@ -142,11 +143,14 @@ func (b *bundler) rewrite(value jsontext.Value, isSchema bool) (out jsontext.Val
 	for name, child := range webhook.Members(value) {
 		switch {
 		case isSchema && name == "$ref":
-			child, err = b.define(refOf(value))
+			var ref string
+			if ref, err = replace(refOf(value)); err == nil {
+				child, err = json.Marshal(ref)
+			}
 		case isSchema && slices.Contains([]string{"const", "enum", "default", "example", "examples"}, name):
 		case isSchema && strings.HasPrefix(name, "x-"):
 		default:
-			child, err = b.rewrite(child, !isSchema || !slices.Contains([]string{"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}, name))
+			child, err = rewrite(child, !isSchema || !slices.Contains([]string{"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}, name), replace)
 		}
 		if err != nil {
 			return nil, err
@@ -163,26 +167,30 @@ func (b *bundler) rewrite(value jsontext.Value, isSchema bool) (out jsontext.Val
 var unsafeInName = regexp.MustCompile(`[^\w.-]`)
 
 // define returns the reference that takes ref's place.
-func (b *bundler) define(ref string) (jsontext.Value, error) {
+func (b *bundler) define(ref string) (string, error) {
 	if strings.HasPrefix(ref, "#/$defs/") {
-		return json.Marshal(ref)
+		return ref, nil
+	}
+	if pointer, isOwn := strings.CutPrefix(ref, bodyRef(b.typeName)); isOwn {
+		return "#" + pointer, nil
 	}
 	name := b.names[ref]
 	if name == "" {
-		for name = unsafeInName.ReplaceAllString(ref[strings.LastIndex(ref, "/")+1:], "_"); b.defs[name] != nil || name == ""; {
+		last := strings.TrimPrefix(ref[strings.LastIndex(ref, "/")+1:], componentPrefix(b.typeName))
+		for name = unsafeInName.ReplaceAllString(last, "_"); b.defs[name] != nil || name == ""; {
 			name += "_"
 		}
 		b.names[ref], b.defs[name] = name, jsontext.Value("true") // a schema may refer to itself
 		target, err := b.resolve(ref)
 		if b.copied += len(target); b.copied > maxExpanded {
-			return nil, errors.New("with their references written out, the schemas are too large; import fewer at a time")
+			return "", errors.New("with their references written out, the schemas are too large; import fewer at a time")
 		}
 		if err == nil {
-			b.defs[name], err = b.rewrite(target, true)
+			b.defs[name], err = rewrite(target, true, b.define)
 		}
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 	}
-	return json.Marshal("#/$defs/" + name)
+	return "#/$defs/" + name, nil
 }

@@ -67,6 +67,9 @@ func (s *Session) PutEventType(ctx context.Context, name string, fields webhook.
 			current = &defaults
 		}
 		next, err := webhook.Apply(fields, *current, defaults)
+		if next.Schema.Kind() == 'n' {
+			next.Schema = nil
+		}
 		return []*webhook.EventType{&next}, err
 	})
 	if err != nil {
