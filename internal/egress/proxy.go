@@ -87,6 +87,9 @@ func tunnel(conn net.Conn, to netip.AddrPort, authorization string) error {
 	// Smokescreen denies with the status that others use to ask for credentials.
 	case status == http.StatusForbidden, status == http.StatusProxyAuthRequired && reply.Header.Get("X-Smokescreen-Error") != "":
 		return ErrProxyDenied
+	// Smokescreen says so when it is overloaded; Squid's bare 503 is about the host.
+	case status == http.StatusServiceUnavailable && reply.Header.Get("Retry-After") != "":
+		return ErrProxyFailed
 	case status == http.StatusBadGateway, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
 		return ErrProxyUnreachable
 	default:

@@ -141,7 +141,7 @@ func (s *Service) AskDue(ctx context.Context, now time.Time) (more bool, err err
 	for _, id := range ids {
 		asking.Go(func() error {
 			route, err := s.Store.Route(ctx, id)
-			if err == nil {
+			if err == nil && route.Endpoint.AwaitsConsent() { // it may have changed while others were asked
 				_, err = s.ask(ctx, route.Endpoint)
 			}
 			if webhook.HasCode(err, webhook.CodeNotFound) {

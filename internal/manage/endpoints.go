@@ -61,7 +61,14 @@ func (s *Session) ChangeEndpoint(ctx context.Context, id string, fields webhook.
 	for _, name := range readOnly {
 		delete(fields, name)
 	}
-	if name, err := fields.Take("account"); err != nil || name != "" && name != route.Account.Name {
+	name, err := fields.Take("account")
+	if err == nil {
+		_, err = s.account(Manage, name)
+	}
+	if err != nil {
+		return result, false, err
+	}
+	if name != "" && name != route.Account.Name {
 		return result, false, webhook.Invalid("account", "cannot be changed")
 	}
 	trial := *route.Endpoint

@@ -34,10 +34,11 @@ func (s *Session) configure(ep *webhook.Endpoint, given webhook.Patch) (newSecre
 	if err := ep.Configure(now, settings); err != nil {
 		return false, err
 	}
-	switch current := ep.Secrets; {
-	case ep.SecretsFit() && (secret == "" || secret == ep.ReceiverSecret()):
+	switch ep.DropUnfitSecrets(); {
+	case len(ep.Secrets) == 0:
+	case secret == "" || ep.HasSecret(secret):
 		return false, nil
-	case len(current) > 0 && reflect.DeepEqual(before.Signature, ep.Signature):
+	case reflect.DeepEqual(before.Signature, ep.Signature):
 		return false, webhook.Invalid("secret", "is changed by rotate_secret")
 	}
 	return true, ep.Rotate(now, secret, 0)

@@ -71,7 +71,7 @@ func (s *Storage) open(ctx context.Context, config store.Config) (*store.Store, 
 	config.Path, config.URL, config.EncryptionKey = s.path(databaseFile), s.Database, key
 	st, err := store.Open(ctx, config)
 	if errors.Is(err, store.ErrWrongKey) {
-		err = fmt.Errorf("%w; give that one as --encryption-key", err)
+		err = fmt.Errorf("%w; give that one as --encryption-key, or to rotate it out, as serve's --previous-encryption-key", err)
 	}
 	return st, err
 }

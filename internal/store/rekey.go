@@ -25,9 +25,11 @@ func (s *Store) reseal(ctx context.Context, table, idColumn string) error {
 	var id webhook.ID
 	var version int64
 	for more := true; more; {
+		// A write may run again, and must then start where it first did.
+		afterID, afterVersion := id.Stamp, version
 		err := s.write(ctx, func(c *change) error {
 			rows, err := collect(c.tx, stmt("SELECT "+idColumn+", version, account, settings FROM "+table+
-				" WHERE ("+idColumn+", version) > (?, ?) ORDER BY "+idColumn+", version LIMIT ?", id.Stamp, version, stepRows),
+				" WHERE ("+idColumn+", version) > (?, ?) ORDER BY "+idColumn+", version LIMIT ?", afterID, afterVersion, stepRows),
 				func(r row) (values, error) {
 					var sealed []byte
 					if err := r.Scan(&id.Stamp, &version, &id.Account, &sealed); err != nil {

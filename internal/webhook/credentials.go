@@ -67,6 +67,11 @@ func (t *TLS) validate() error {
 	switch {
 	case len(t.CA)+len(t.ClientCert)+len(t.ClientKey) > maxPEM:
 		return Invalid("tls", "holds more than %d bytes", maxPEM)
+	// Certificates are shown to whoever may read the endpoint.
+	case strings.Contains(t.CA, "PRIVATE KEY-"):
+		return Invalid("tls.ca", "holds a private key; give only certificates")
+	case strings.Contains(t.ClientCert, "PRIVATE KEY-"):
+		return Invalid("tls.client_cert", "holds a private key, which belongs in tls.client_key")
 	case t.CA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(t.CA)):
 		return Invalid("tls.ca", "holds no certificate in PEM")
 	case t.ClientCert == "" && t.ClientKey != "":
@@ -189,6 +194,9 @@ func (s Settings) masked() Settings {
 	}
 	if s.Auth != nil {
 		s.Auth = new(*s.Auth)
+		if s.Auth.Password == "" {
+			hide(&s.Auth.Username) // one that stands alone is a token
+		}
 		hide(&s.Auth.Password, &s.Auth.Token, &s.Auth.ClientSecret)
 	}
 	hide(&s.TLS.ClientKey)
@@ -220,6 +228,12 @@ func (s *Settings) unmask(kept Settings) (err error) {
 		// A secret must not be pointed at another token server.
 		if !SameOrigin(old.TokenURL, s.Auth.TokenURL) {
 			old.ClientSecret = ""
+		}
+		if s.Auth.Password == "" {
+			restore("auth.username", &s.Auth.Username, old.Username)
+		} else if s.Auth.Username == Mask {
+			// Beside a password it would be shown.
+			err = Invalid("auth.username", "is masked; give its real value")
 		}
 		restore("auth.password", &s.Auth.Password, old.Password)
 		restore("auth.token", &s.Auth.Token, old.Token)

@@ -181,12 +181,23 @@ func (s Signature) secret(text string) (Secret, error) {
 	return Secret{Text: text}, nil
 }
 
-// SecretsFit reports whether the endpoint has secrets, all of which its signature can use.
-func (ep *Endpoint) SecretsFit() bool {
-	return len(ep.Secrets) > 0 && !slices.ContainsFunc(ep.Secrets, func(s Secret) bool {
+// DropUnfitSecrets forgets the secrets that the signature cannot use: all of
+// them, if the current one is such.
+func (ep *Endpoint) DropUnfitSecrets() {
+	unfit := func(s Secret) bool {
 		checked, err := ep.Signature.secret(s.Text)
 		return err != nil || checked.Text != s.Text
-	})
+	}
+	if len(ep.Secrets) > 0 && unfit(ep.Secrets[0]) {
+		ep.Secrets = nil
+	}
+	ep.Secrets = slices.DeleteFunc(slices.Clone(ep.Secrets), unfit)
+}
+
+// HasSecret reports whether text is the current secret, as it is shown or as it was imported.
+func (ep *Endpoint) HasSecret(text string) bool {
+	given, err := ep.Signature.secret(text)
+	return text == ep.ReceiverSecret() || err == nil && given.Text == ep.Secrets[0].Text
 }
 
 // Rotate makes text, or else a new secret, the current one. Earlier ones sign
