@@ -128,9 +128,8 @@ func (o tenant) fill(text string) string {
 // request returns the valid call of a route.
 func (o tenant) request(route string) (method, path, query, body string) {
 	method, path, _ = strings.Cut(route, " ")
-	if strings.Contains(path, "{id}") {
-		path = strings.Replace(path, "{id}", "{"+idKinds[strings.Split(path, "/")[2]]+"}", 1)
-	}
+	collection, _, _ := strings.Cut(strings.TrimPrefix(path, "/v1/"), "/")
+	path = strings.Replace(path, "{id}", "{"+idKinds[collection]+"}", 1)
 	return method, o.fill(path), o.fill(grants[route].query), o.fill(grants[route].body)
 }
 
