@@ -52,8 +52,8 @@ type route struct {
 	reply        reflect.Type
 }
 
-// New returns the API's handler.
-func New(config Config) http.Handler {
+// New returns the API's routes, and a function that gives their OpenAPI document.
+func New(config Config) (*http.ServeMux, func() ([]byte, error)) {
 	a := &api{Config: config, mux: http.NewServeMux(), bodies: semaphore.NewWeighted(maxBodiesBytes)}
 	a.publishRoutes()
 	a.eventRoutes()
@@ -63,11 +63,12 @@ func New(config Config) http.Handler {
 	a.accountRoutes()
 	a.trustRoutes()
 	a.keyRoutes()
+	a.linkRoutes()
 	a.catalogRoutes()
 	a.serverRoutes()
 	a.document = sync.OnceValues(a.openAPI)
 	a.mux.HandleFunc("/", a.noRoute)
-	return a.mux
+	return a.mux, a.document
 }
 
 // add serves a route. The handler's reply is written as JSON, and its error as a problem.

@@ -64,9 +64,14 @@ type SentRequest struct {
 	Body    string            `json:"body"`
 }
 
+// attemptID takes the endpoint for its second half, since the first attempts of one event may share a stamp.
+func attemptID(a *webhook.Attempt) string {
+	return formatID(webhook.KindAttempt, a.ID.Stamp, webhook.AccountKey(a.Endpoint))
+}
+
 func attemptOf(a manage.Attempt) Attempt {
 	return Attempt{
-		ID: webhook.KindAttempt.Format(a.ID), Event: formatID(webhook.KindEvent, a.Event, a.ID.Account),
+		ID: attemptID(a.Attempt), Event: formatID(webhook.KindEvent, a.Event, a.ID.Account),
 		Endpoint: formatID(webhook.KindEndpoint, a.Endpoint, a.ID.Account), Account: a.Account, CreatedAt: webhook.Time(a.ID.Stamp.Time()),
 		Trigger: string(a.Trigger), Status: orNull(a.Status), Error: orNull(a.Error), DurationMS: milliseconds(a.Duration),
 		ResponseBody: string(a.Body), Location: a.Location, Request: SentRequest{a.Request.URL, a.Request.Headers, string(a.Request.Body)},

@@ -52,20 +52,6 @@ type Problem struct {
 	Detail string       `json:"detail"`
 }
 
-var statuses = map[webhook.Code]int{
-	webhook.CodeMalformed:           http.StatusBadRequest,
-	webhook.CodeUnauthorized:        http.StatusUnauthorized,
-	webhook.CodeForbidden:           http.StatusForbidden,
-	webhook.CodeNotFound:            http.StatusNotFound,
-	webhook.CodeMethod:              http.StatusMethodNotAllowed,
-	webhook.CodeConflict:            http.StatusConflict,
-	webhook.CodeIdempotencyConflict: http.StatusConflict,
-	webhook.CodeTooLarge:            http.StatusRequestEntityTooLarge,
-	webhook.CodeRateLimited:         http.StatusTooManyRequests,
-	webhook.CodeOverloaded:          http.StatusServiceUnavailable,
-	webhook.CodeUnavailable:         http.StatusServiceUnavailable,
-}
-
 var failureLog = rate.Sometimes{Interval: time.Second}
 
 // problemOf keeps the cause of any error that is not a refusal for the log.
@@ -77,10 +63,7 @@ func problemOf(request *http.Request, err error) *Problem {
 		}
 		refusal = &webhook.Error{Code: webhook.CodeUnavailable, Detail: "the database is not available; a change may or may not have been stored"}
 	}
-	status, listed := statuses[refusal.Code]
-	if !listed {
-		status = http.StatusUnprocessableEntity
-	}
+	status := refusal.Code.Status()
 	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: refusal.Code, Field: refusal.Field, Detail: refusal.Error()}
 }
 

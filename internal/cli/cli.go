@@ -18,6 +18,7 @@ import (
 
 type commands struct {
 	Serve      serveCommand       `cmd:"" help:"Store, sign and deliver events, and serve the API."`
+	Demo       demoCommand        `cmd:"" help:"Try the portal and the console on sample traffic."`
 	Keys       keysCommand        `cmd:"" help:"List, make and revoke API keys, straight on the database."`
 	Simulate   simulateCommand    `cmd:"" help:"Play an outage on a virtual clock, beside a plain retry ladder."`
 	Bench      bench.Command      `cmd:"" help:"Measure a server under load, on this machine."`

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -9,6 +10,8 @@ import (
 	"os"
 	"runtime/pprof"
 	"strings"
+
+	"golang.org/x/term"
 
 	"github.com/doorbellhq/doorbell/internal/server"
 )
@@ -21,6 +24,7 @@ type serveCommand struct {
 func (c *serveCommand) Run(ctx context.Context) error {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	log.SetOutput(io.Discard) // net/http's client logs what receivers send it
+	spareProcessor()
 	paceCollector()
 	if c.Profile != "" {
 		file, err := os.Create(c.Profile)
@@ -44,6 +48,14 @@ Publish an event:
     -d '{"account": "acct_1", "type": "order.paid", "data": {"id": 7}}'
 
 `, running.URL, c.keyExpression())
+	// The link is as good as an admin key, so it goes to a person and never to a log.
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		link, err := running.ConsoleURL(ctx)
+		if err != nil {
+			return errors.Join(err, running.Stop())
+		}
+		fmt.Printf("Open the console (this link works once):\n\n  %s\n\n", link)
+	}
 	return running.Wait(ctx)
 }
 

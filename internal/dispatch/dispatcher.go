@@ -158,6 +158,12 @@ func (d *Dispatcher) Status(endpoint *webhook.Endpoint) (status lane.Status) {
 	return status
 }
 
+// Open returns how many requests are open.
+func (d *Dispatcher) Open() (requests int) {
+	d.with(func(time.Time) { requests = d.scheduler.Open() })
+	return requests
+}
+
 // Check reports whether the lanes are running.
 func (d *Dispatcher) Check(ctx context.Context) error {
 	running := make(chan bool, 1)

@@ -56,6 +56,7 @@ func (d *Dispatcher) attempt(f *lane.Flight) *webhook.Attempt {
 		Sequence: delivery.Sequence,
 		Trigger:  f.Trigger,
 	}
+	attempt.Lag = now.Truncate(time.Millisecond).Sub(attempt.ID.Stamp.Time())
 	event := delivery.Payload
 	if event == nil {
 		var err error

@@ -80,6 +80,8 @@ var grants = map[string]grant{
 	"GET /v1/api_keys":              {roles: admins},
 	"POST /v1/api_keys":             {roles: admins, body: `{"role":"account","account":"{account}"}`},
 	"DELETE /v1/api_keys/{id}":      {roles: admins},
+	"POST /v1/portal_links":         {roles: admins, body: `{"account":"{account}"}`},
+	"DELETE /v1/portal_links":       {roles: admins, query: "account={account}"},
 	"GET /v1/audit_log":             {roles: admins},
 	"PUT /v1/event_types/{name}":    {roles: admins, body: `{}`},
 	"PATCH /v1/event_types/{name}":  {roles: admins, body: `{"description":"d"}`},

@@ -157,6 +157,8 @@ func (c *contract) holdTrust() {
 	key := as[api.Key](c.hold(201, "POST /v1/api_keys", "", object{"role": "account", "account": "c"}), 201)
 	c.hold(200, "GET /v1/api_keys", "", nil)
 	c.hold(200, "DELETE /v1/api_keys/{id}", key.ID, nil)
+	c.hold(201, "POST /v1/portal_links", "", object{"account": "c"})
+	c.hold(200, "DELETE /v1/portal_links?account=c", "", nil)
 	c.hold(200, "GET /v1/audit_log", "", nil)
 }
 

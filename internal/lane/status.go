@@ -62,3 +62,11 @@ func (s Status) Waits(now time.Time, at webhook.Position, route webhook.Route, a
 		return webhook.WaitBacklog, now
 	}
 }
+
+// Open returns how many requests are open.
+func (s *Scheduler) Open() (requests int) {
+	for _, a := range s.accounts {
+		requests += a.open.requests
+	}
+	return requests
+}

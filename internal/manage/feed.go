@@ -104,7 +104,7 @@ func (s *Session) await(ctx context.Context, reader *feed.Reader, deadline time.
 		case <-ctx.Done():
 			return false, ctx.Err()
 		}
-		if _, err := s.service.session(ctx, s.hash); err != nil {
+		if _, err := s.service.session(ctx, s.credential); err != nil {
 			return false, err
 		}
 	}
@@ -167,7 +167,7 @@ func (f *Stream) Next(ctx context.Context, idle time.Duration) ([]*webhook.Event
 		}
 	} else if f.reader.Stopped() {
 		return nil, ErrFeedClosed
-	} else if _, err := f.session.service.session(ctx, f.session.hash); err != nil {
+	} else if _, err := f.session.service.session(ctx, f.session.credential); err != nil {
 		return nil, err
 	}
 	return f.read(ctx)

@@ -16,15 +16,16 @@ const healthSample = 200
 
 // Health is how an endpoint is doing.
 type Health struct {
-	Attempts    int // in the sample
-	SuccessRate float64
-	P50, P99    time.Duration
-	Backlog     int64
-	OldestWait  time.Duration
-	LastError   string
-	Disabled    bool
-	Lane        lane.Status
-	Trouble     webhook.Trouble
+	Attempts       int // in the sample
+	SuccessRate    float64
+	P50, P99       time.Duration
+	Backlog        int64
+	OldestWait     time.Duration
+	LastError      string
+	Disabled       bool
+	OperatorPaused bool
+	Lane           lane.Status
+	Trouble        webhook.Trouble
 }
 
 // Score is 100 for an endpoint that is keeping up, and 0 for one that gets
@@ -46,6 +47,10 @@ func (s *Session) Health(ctx context.Context, id string) (*Health, error) {
 	}
 	ep := route.Endpoint
 	h := &Health{SuccessRate: 1, Disabled: ep.Status == webhook.Disabled, Lane: s.service.Dispatcher.Status(ep), Trouble: route.Condition.Trouble}
+	if h.OperatorPaused, err = s.store.Paused(ctx); err != nil {
+		return nil, err
+	}
+	h.OperatorPaused = h.OperatorPaused || route.Account.Paused
 	var since time.Time
 	if h.Backlog, since, err = s.store.Backlog(ctx, ep.ID); err != nil {
 		return nil, err

@@ -58,7 +58,12 @@ func (s *Session) Resend(ctx context.Context, eventID, endpointID string) (endpo
 }
 
 // HistoryQuery picks deliveries or attempts. Empty fields pick all.
-type HistoryQuery struct{ Account, Event, Endpoint, State string }
+type HistoryQuery struct {
+	Account, Event, Endpoint string
+	// The rest are for deliveries. With a Type, a page may be short and yet not the last.
+	State, Type  string
+	Since, Until time.Time
+}
 
 func (s *Session) historyFilter(query HistoryQuery) (filter store.HistoryFilter, err error) {
 	in, err := s.account(Read, query.Account)
@@ -71,6 +76,7 @@ func (s *Session) historyFilter(query HistoryQuery) (filter store.HistoryFilter,
 	if filter.Endpoint, err = s.filterID(Read, &in, webhook.KindEndpoint, query.Endpoint); err != nil {
 		return filter, err
 	}
+	filter.Type, filter.Since, filter.Until = query.Type, query.Since, query.Until
 	if filter.Account = in.key; query.State != "" {
 		filter.State = new(webhook.State)
 		*filter.State, err = webhook.ParseState(query.State)
@@ -158,7 +164,7 @@ func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.P
 		if err != nil {
 			return result, err
 		}
-		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.ID.Stamp.Time()}
+		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.SentAt()}
 		result.Items = append(result.Items, Attempt{a, event.Account, s.service.Sender.Describe(message, a.Signature)})
 		if bytes += len(event.Data); bytes >= store.MaxPageBytes && i+1 < len(records.Items) {
 			records.Next = &store.Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}

@@ -14,6 +14,7 @@ import (
 const (
 	// keyTrust is how long a key is believed before its row is read again.
 	keyTrust      = 500 * time.Millisecond
+	maxOwnKeys    = 20 // that a customer can make
 	maxCachedKeys = 50_000
 )
 
@@ -22,6 +23,12 @@ var errUnauthorized = webhook.Refuse(webhook.CodeUnauthorized, "", "the API key 
 // NewKeyText returns the text of a new API key.
 func NewKeyText() string { return "dbk_" + strings.ToLower(rand.Text()+rand.Text()[:14]) }
 
+// credential is the hash of an API key, or of a cookie.
+type credential struct {
+	hash   store.KeyHash
+	signIn bool
+}
+
 type cachedKey struct {
 	session *Session
 	readAt  time.Time
@@ -29,25 +36,29 @@ type cachedKey struct {
 
 type keyCache struct {
 	mu          sync.Mutex
-	keys        map[store.KeyHash]cachedKey
+	keys        map[credential]cachedKey
 	trustedFrom time.Time
 }
 
 // Authenticate returns the session of an API key's holder.
 func (s *Service) Authenticate(ctx context.Context, text string) (*Session, error) {
-	session, err := s.session(ctx, store.HashKey(text))
+	session, err := s.session(ctx, credential{hash: store.HashKey(text)})
 	if err != nil {
 		return nil, err
 	}
 	return session, session.spendCall()
 }
 
-func (s *Service) session(ctx context.Context, hash store.KeyHash) (*Session, error) {
+func (s *Service) session(ctx context.Context, given credential) (*Session, error) {
 	now := time.Now()
-	if session := s.keys.get(hash, now); session != nil {
+	if session := s.keys.get(given, now); session != nil {
 		return session, nil
 	}
-	key, err := s.Store.Key(ctx, hash)
+	read, kind := s.Store.Key, webhook.KindKey
+	if given.signIn {
+		read, kind = s.Store.SignInKey, webhook.KindSignIn
+	}
+	key, err := read(ctx, given.hash)
 	if webhook.HasCode(err, webhook.CodeNotFound) || err == nil && !key.RevokedAt.IsZero() {
 		return nil, errUnauthorized
 	}
@@ -57,14 +68,14 @@ func (s *Service) session(ctx context.Context, hash store.KeyHash) (*Session, er
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{s, s.Store, key, hash, webhook.KindKey.Format(key.ID)}
-	s.keys.put(hash, cachedKey{session, now})
+	session := &Session{s, s.Store, key, given, kind.Format(key.ID)}
+	s.keys.put(given, cachedKey{session, now})
 	return session, nil
 }
 
 // CreateKey makes a key, and returns its text.
 func (s *Session) CreateKey(ctx context.Context, role webhook.Role, account, description string) (*webhook.Key, string, error) {
-	in, err := s.account(Admin, account)
+	in, err := s.account(s.ownKeys(), account)
 	switch forAccount := role == webhook.RoleAccount || role == webhook.RoleAccountRead; {
 	case err != nil:
 	case role == "":
@@ -75,8 +86,8 @@ func (s *Session) CreateKey(ctx context.Context, role webhook.Role, account, des
 		err = webhook.Missing("account")
 	case !forAccount && in.key != 0:
 		err = webhook.Invalid("account", "cannot limit a key with the role %s", role)
-	case account == webhook.OperatorAccount:
-		err = webhook.Invalid("account", "%s is the operator's, whose notices tell of every account", account)
+	case in.name == webhook.OperatorAccount:
+		err = webhook.Invalid("account", "%s is the operator's, whose notices tell of every account", in.name)
 	default:
 		err = webhook.CheckText("description", description, webhook.MaxName)
 	}
@@ -84,12 +95,16 @@ func (s *Session) CreateKey(ctx context.Context, role webhook.Role, account, des
 		return nil, "", err
 	}
 	key, text := &webhook.Key{Role: role, Account: in.name, Description: description}, NewKeyText()
-	return key, text, s.store.CreateKey(s.audited(ctx, "key.created", webhook.KindKey, &key.ID, string(role)), key, text)
+	var limit int
+	if s.isCustomer() {
+		limit = maxOwnKeys
+	}
+	return key, text, s.store.CreateKey(s.audited(ctx, "key.created", webhook.KindKey, &key.ID, string(role)), key, text, limit)
 }
 
 // Keys lists the keys that work.
 func (s *Session) Keys(ctx context.Context, account string, page store.Page) (store.List[*webhook.Key], error) {
-	in, err := s.account(Admin, account)
+	in, err := s.account(s.ownKeys(), account)
 	if err != nil {
 		return store.List[*webhook.Key]{}, err
 	}
@@ -98,7 +113,7 @@ func (s *Session) Keys(ctx context.Context, account string, page store.Page) (st
 
 // RevokeKey ends a key: at once on this node.
 func (s *Session) RevokeKey(ctx context.Context, text string) (*webhook.Key, error) {
-	id, err := s.id(Admin, webhook.KindKey, text)
+	id, err := s.id(s.ownKeys(), webhook.KindKey, text)
 	if err != nil {
 		return nil, err
 	}
@@ -113,20 +128,20 @@ func (c *keyCache) distrust() {
 	c.trustedFrom = time.Now()
 }
 
-func (c *keyCache) get(hash store.KeyHash, now time.Time) *Session {
+func (c *keyCache) get(given credential, now time.Time) *Session {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if cached, ok := c.keys[hash]; ok && cached.readAt.After(c.trustedFrom) && now.Sub(cached.readAt) < keyTrust {
+	if cached, ok := c.keys[given]; ok && cached.readAt.After(c.trustedFrom) && now.Sub(cached.readAt) < keyTrust {
 		return cached.session
 	}
 	return nil
 }
 
-func (c *keyCache) put(hash store.KeyHash, key cachedKey) {
+func (c *keyCache) put(given credential, key cachedKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.keys == nil || len(c.keys) >= maxCachedKeys {
-		c.keys = map[store.KeyHash]cachedKey{}
+		c.keys = map[credential]cachedKey{}
 	}
-	c.keys[hash] = key
+	c.keys[given] = key
 }

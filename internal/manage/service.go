@@ -7,6 +7,7 @@ import (
 	"github.com/doorbellhq/doorbell/internal/dispatch"
 	"github.com/doorbellhq/doorbell/internal/feed"
 	"github.com/doorbellhq/doorbell/internal/send"
+	"github.com/doorbellhq/doorbell/internal/stats"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -18,6 +19,7 @@ type Config struct {
 	Dispatcher *dispatch.Dispatcher
 	Catalog    *catalog.Catalog
 	Hub        *feed.Hub
+	Stats      *stats.Recorder
 	// Defaults are what new endpoints start from.
 	Defaults webhook.Settings
 	// MaxEndpoints holds for accounts without a limit of their own.
@@ -43,14 +45,19 @@ func New(config Config) *Service {
 
 // Session is the service as one caller sees it.
 type Session struct {
-	service *Service
-	store   *store.Store
-	key     *webhook.Key
-	hash    store.KeyHash
-	actor   string // in the audit log
+	service    *Service
+	store      *store.Store
+	key        *webhook.Key
+	credential credential
+	actor      string // in the audit log
 }
 
 // CommandLine returns the session of someone who holds the database itself.
 func (s *Service) CommandLine() *Session {
 	return &Session{service: s, store: s.Store, key: &webhook.Key{Role: webhook.RoleAdmin}, actor: "command line"}
+}
+
+// CatalogReader returns a session for a catalog that is public. Its account is one that no name has.
+func (s *Service) CatalogReader() *Session {
+	return &Session{service: s, store: s.Store, key: &webhook.Key{ID: webhook.ID{Account: -1}, Role: webhook.RoleAccountRead}}
 }

@@ -47,6 +47,12 @@ type Config struct {
 	EndpointDefaults string             `help:"JSON fields that new endpoints start from." env:"DOORBELL_ENDPOINT_DEFAULTS" placeholder:"JSON"`
 	Paused           bool               `help:"Pause all sending, until POST /v1/sending/resume." env:"DOORBELL_PAUSED"`
 
+	BrandName            string   `help:"Your platform's name, for the portal." env:"DOORBELL_BRAND_NAME" placeholder:"NAME"`
+	BrandColor           string   `help:"Its colour, such as #4f46e5." env:"DOORBELL_BRAND_COLOR" placeholder:"HEX"`
+	BrandLogo            string   `help:"An image file with its logo." env:"DOORBELL_BRAND_LOGO" placeholder:"FILE"`
+	PortalFrameAncestors []string `help:"Origins whose pages may show the portal in a frame." env:"DOORBELL_PORTAL_FRAME_ANCESTORS" placeholder:"ORIGIN"`
+	PublicCatalog        bool     `help:"Show the event catalog to anyone, at /public/catalog." env:"DOORBELL_PUBLIC_CATALOG"`
+
 	SMTPURL  string `name:"smtp-url" help:"Mail server for notices, as smtp://user:password@host:587 or smtps://host." env:"DOORBELL_SMTP_URL" placeholder:"URL"`
 	SMTPFrom string `name:"smtp-from" help:"Sender of those mails." env:"DOORBELL_SMTP_FROM" placeholder:"ADDRESS"`
 }
@@ -73,7 +79,7 @@ func (c *Config) check() error {
 
 // ranges reads addresses and ranges.
 func ranges(flag string, texts []string) (prefixes []netip.Prefix, _ error) {
-	for _, text := range strings.Fields(strings.Join(texts, " ")) {
+	for _, text := range words(texts) {
 		prefix, err := netip.ParsePrefix(text)
 		if address, notAddress := netip.ParseAddr(text); notAddress == nil {
 			prefix, err = address.Prefix(address.BitLen())

@@ -3,19 +3,15 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/doorbellhq/doorbell/internal/api"
 	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/dispatch"
 	"github.com/doorbellhq/doorbell/internal/feed"
@@ -25,6 +21,7 @@ import (
 	"github.com/doorbellhq/doorbell/internal/notify"
 	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/send"
+	"github.com/doorbellhq/doorbell/internal/stats"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -79,6 +76,10 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.makeSender(budget); err != nil {
 		return err
 	}
+	pages, err := s.config.pages()
+	if err != nil {
+		return err
+	}
 	if err := s.openStore(ctx); err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startWorkers(ctx, budget, defaults); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	s.serve(listener, secure)
+	s.serve(listener, secure, s.handler(pages))
 	return nil
 }
 
@@ -157,9 +158,10 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 	if err != nil {
 		return err
 	}
+	charts := stats.New(s.store, s.dispatcher.Open)
 	s.service = manage.New(manage.Config{
 		Store: s.store, Sender: s.sender, Dispatcher: s.dispatcher, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
-		Catalog: types, Hub: &s.hub, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
+		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
 	})
 	if s.config.RequireHandshake {
 		if err := s.service.RequireConsent(ctx); err != nil {
@@ -169,6 +171,7 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 	runner := jobs.New(s.store)
 	s.store.Listen(func(changes *store.Changes) {
 		s.dispatcher.Apply(changes)
+		charts.Apply(changes)
 		if s.hub.Apply(changes); changes.JobStarted {
 			runner.Wake()
 		}
@@ -178,6 +181,7 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 	var workers sync.WaitGroup
 	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	workers.Go(func() { runner.Run(working) })
+	workers.Go(func() { charts.Run(working) })
 	workers.Go(func() { notifier.Run(working) })
 	workers.Go(func() { s.service.KeepAsking(working) })
 	if notifier.Mailer != nil {
@@ -190,46 +194,6 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 		return nil
 	})
 	return nil
-}
-
-func (s *Server) serve(listener net.Listener, secure *tls.Config) {
-	web := &http.Server{
-		Handler: api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Meta: api.Meta{
-			Version: s.version, RetrySchedule: s.config.RetrySchedule, Timeout: s.config.Timeout, OperatorAccount: webhook.OperatorAccount,
-			EgressIPs: strings.Fields(strings.Join(s.config.EgressIPs, " ")),
-		}}),
-		TLSConfig:         secure,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		WriteTimeout:      2 * time.Minute,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    32 << 10,
-		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
-	}
-	web.RegisterOnShutdown(s.hub.Close)
-	if address := reachable(listener.Addr().(*net.TCPAddr)); secure != nil {
-		s.URL = "https://" + address
-		go func() { s.failed <- web.ServeTLS(listener, "", "") }()
-	} else {
-		s.URL = "http://" + address
-		go func() { s.failed <- web.Serve(listener) }()
-	}
-	s.onStop(func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, drainTimeout/2)
-		defer cancel()
-		if web.Shutdown(ctx) != nil {
-			return web.Close()
-		}
-		return nil
-	})
-}
-
-// reachable turns "every address" into one that a command can be aimed at.
-func reachable(address *net.TCPAddr) string {
-	if address.IP.IsUnspecified() {
-		return fmt.Sprint("127.0.0.1:", address.Port)
-	}
-	return address.String()
 }
 
 func (s *Server) ready(ctx context.Context) error {

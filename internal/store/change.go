@@ -74,7 +74,7 @@ var (
 	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?"}
 	insertQueued   = &bulk{statement: `INSERT INTO queue (event, endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
-	insertEnded = &bulk{statement: "INSERT INTO deliveries (event, endpoint, account, sequence, state, reason) VALUES (?, ?, ?, ?, ?, ?)"}
+	insertEnded = &bulk{statement: "INSERT INTO deliveries (event, endpoint, account, sequence, state, reason, type) VALUES (?, ?, ?, ?, ?, ?, ?)"}
 )
 
 func newChange(s *Store) *change {
@@ -196,7 +196,7 @@ func (c *change) handOff(account *webhook.Account, ep *webhook.Endpoint, d *webh
 
 // end records how a delivery that is not in the queue ended.
 func (c *change) end(d *webhook.Delivery, state webhook.State, why webhook.Reason) {
-	c.ended = append(c.ended, values{int64(d.Event), int64(d.Endpoint.Stamp), int64(d.Endpoint.Account), d.Sequence, int64(state), string(why)})
+	c.ended = append(c.ended, values{int64(d.Event), int64(d.Endpoint.Stamp), int64(d.Endpoint.Account), d.Sequence, int64(state), string(why), d.Type})
 	if state == webhook.Failed {
 		kind := webhook.NoticeFailed
 		if why == webhook.ReasonExpired {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -10,10 +11,12 @@ import (
 // HistoryFilter picks deliveries or attempts. Zero fields pick all.
 type HistoryFilter struct {
 	// Account must be set if Event or Endpoint is.
-	Account  webhook.AccountKey
-	Event    webhook.Stamp
-	Endpoint webhook.Stamp
-	State    *webhook.State // of deliveries only
+	Account      webhook.AccountKey
+	Event        webhook.Stamp
+	Endpoint     webhook.Stamp
+	State        *webhook.State // this and the rest are of deliveries only
+	Type         string
+	Since, Until time.Time
 }
 
 // narrow makes src read byEvent or byEndpoint, whichever the filter calls for.
@@ -29,6 +32,7 @@ func (f HistoryFilter) narrow(src source, byEvent, byEndpoint string) source {
 			src.prefix = append(src.prefix, equal{"endpoint", f.Endpoint})
 		}
 	}
+	src.where.join(within("event", f.Since, f.Until))
 	src.where.join(src.page.after(src.order...))
 	return src
 }
@@ -48,11 +52,17 @@ type DeliveryRecord struct {
 	LastError        string
 }
 
+// typeSearch is how many deliveries one page looks through for a type, which has no index here.
+const typeSearch = 1000
+
 // ListDeliveries returns a page of deliveries, in the order of their events.
 // It is one statement, so a delivery that ends meanwhile is seen exactly once.
 func (s *Store) ListDeliveries(ctx context.Context, filter HistoryFilter, page Page) (List[DeliveryRecord], error) {
-	order := []string{"event", "endpoint"}
-	c := stmt(`SELECT d.event, d.endpoint, d.account, d.sequence, d.state, d.reason, d.class, d.due,
+	order, wanted := []string{"event", "endpoint"}, page.Limit
+	if filter.Type != "" {
+		page.Limit = max(wanted, typeSearch)
+	}
+	c := stmt(`SELECT d.event, d.endpoint, d.account, d.sequence, d.state, d.reason, d.class, d.due, d.status,
 		(SELECT name FROM accounts WHERE id = d.account),
 		coalesce((SELECT type FROM events WHERE id = d.event AND account = d.account), '')
 		FROM (`)
@@ -61,11 +71,18 @@ func (s *Store) ListDeliveries(ctx context.Context, filter HistoryFilter, page P
 	c.join(page.orderBy(order...))
 	q := s.db.reader(ctx)
 	found, err := list(q, c, page, func(r row) (d DeliveryRecord, at Cursor, err error) {
-		err = r.Scan(&d.Event, &d.Endpoint.Stamp, &d.Endpoint.Account, &d.Sequence, &d.State, &d.Reason, &d.Class, &d.Due, &d.Account, &d.Type)
+		err = r.Scan(&d.Event, &d.Endpoint.Stamp, &d.Endpoint.Account, &d.Sequence, &d.State, &d.Reason, &d.Class, &d.Due, &d.LastStatus, &d.Account, &d.Type)
+		if d.LastStatus != 0 {
+			d.Attempts, d.LastAttempt = 1, d.Event
+		}
 		return d, Cursor{int64(d.Event), int64(d.Endpoint.Stamp)}, err
 	})
 	if err != nil {
 		return found, err
+	}
+	if found.Items = slices.DeleteFunc(found.Items, func(d DeliveryRecord) bool { return !webhook.TypeMatches(filter.Type, d.Type) }); len(found.Items) > wanted {
+		found.Items = found.Items[:wanted]
+		found.Next = &Cursor{int64(found.Items[wanted-1].Event), int64(found.Items[wanted-1].Endpoint.Stamp)}
 	}
 	return found, addAttempts(q, found.Items)
 }
@@ -73,7 +90,7 @@ func (s *Store) ListDeliveries(ctx context.Context, filter HistoryFilter, page P
 func deliverySources(filter HistoryFilter, order []string, page Page) (sources []source) {
 	wants := func(state webhook.State) bool { return filter.State == nil || *filter.State == state }
 	if wants(webhook.Pending) {
-		queued := source{columns: "event, endpoint, account, sequence, 0 AS state, '' AS reason, class, due", table: "queue", order: order, page: page}
+		queued := source{columns: "event, endpoint, account, sequence, 0 AS state, '' AS reason, class, due, 0 AS status", table: "queue", order: order, page: page}
 		queued.where.and("class > 0")
 		sources = append(sources, filter.narrow(queued, "", "queue_by_endpoint"))
 	}
@@ -81,7 +98,7 @@ func deliverySources(filter HistoryFilter, order []string, page Page) (sources [
 		if !wants(state) {
 			continue
 		}
-		ended := source{columns: "event, endpoint, account, sequence, state, reason, 0 AS class, 0 AS due", table: "deliveries", order: order, page: page}
+		ended := source{columns: "event, endpoint, account, sequence, state, reason, 0 AS class, 0 AS due, status", table: "deliveries", order: order, page: page}
 		ended = filter.narrow(ended, "", "deliveries_by_endpoint")
 		switch {
 		case ended.index != "":
@@ -117,24 +134,5 @@ func addAttempts(q reader, deliveries []DeliveryRecord) error {
 			d.LastAttempt, d.LastStatus, d.LastError = a.ID.Stamp, a.Status, a.Error
 		}
 		return nil
-	})
-}
-
-// ListAttempts returns a page of attempts.
-func (s *Store) ListAttempts(ctx context.Context, filter HistoryFilter, page Page) (List[*webhook.Attempt], error) {
-	src := filter.narrow(source{
-		columns: "id, endpoint, event, account, revision, sequence, origin, status, micros, error, signature, location, body",
-		table:   "attempts",
-		order:   []string{"id", "endpoint"},
-		page:    page,
-	}, "attempts_by_event", "attempts_by_endpoint")
-	return list(s.db.reader(ctx), s.db.top(src), page, func(r row) (*webhook.Attempt, Cursor, error) {
-		var a webhook.Attempt
-		var micros int64
-		var location []byte
-		err := r.Scan(&a.ID.Stamp, &a.Endpoint, &a.Event, &a.ID.Account, &a.Revision, &a.Sequence, &a.Trigger, &a.Status, &micros,
-			&a.Error, &a.Signature, &location, &a.Body)
-		a.Duration, a.Location = time.Duration(micros)*time.Microsecond, string(location)
-		return &a, Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}, err
 	})
 }

@@ -51,18 +51,33 @@ func (s *Store) SetFirstKey(ctx context.Context, text string, replace bool) erro
 	})
 }
 
-// CreateKey stores a key's hash, and gives the key its id.
-func (s *Store) CreateKey(ctx context.Context, key *webhook.Key, text string) error {
+// CreateKey stores a key's hash, and gives the key its id, unless its account has limit keys (0 for no limit).
+func (s *Store) CreateKey(ctx context.Context, key *webhook.Key, text string, limit int) error {
 	return s.write(ctx, func(c *change) error {
-		if key.Account != "" {
-			account, err := c.lockAccount(s.AccountKey(key.Account), key.Account)
+		if err := c.own(key); err != nil {
+			return err
+		}
+		if limit > 0 {
+			held, err := one(c.tx, stmt("SELECT count(*) FROM api_keys WHERE account = ? AND revoked_at = 0", key.ID.Account), scalar[int])
 			if err != nil {
 				return err
 			}
-			key.ID.Account = account.Key
+			if held >= limit {
+				return webhook.Refuse(webhook.CodeLimit, "", "the account has %d keys already; revoke one first", held)
+			}
 		}
 		return c.insertKey(key, text, false)
 	})
+}
+
+// own ties a key to the account that it names, if any, and creates that.
+func (c *change) own(key *webhook.Key) error {
+	if key.Account == "" {
+		return nil
+	}
+	key.ID.Account = c.store.AccountKey(key.Account)
+	_, err := c.lockAccount(key.ID.Account, key.Account)
+	return err
 }
 
 // ListKeys returns a page of the keys that work: an account's, or all.

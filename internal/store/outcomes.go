@@ -12,8 +12,6 @@ var (
 	deleteQueued = &bulk{statement: "DELETE FROM queue WHERE event = ? AND endpoint = ? AND queued_at = ? AND order_key = ?"}
 	reschedule   = &bulk{statement: `UPDATE queue SET class = ?, due = ?, tried_at = ?, step = ?, pulled = ?
 		WHERE event = ? AND endpoint = ? AND queued_at = ? AND order_key = ? AND class <> 7`}
-	insertAttempt = &bulk{statement: `INSERT INTO attempts (id, endpoint, event, account, revision, sequence, origin, status, micros, error, signature, location, body)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`}
 	updateCondition = &bulk{statement: "UPDATE lanes SET proven = ?, failing_since = ?, trouble = ? WHERE endpoint = ?"}
 )
 
@@ -48,12 +46,15 @@ func (c *change) takeOutcomes(outcomes []*webhook.Outcome) (found []bool) {
 
 func (c *change) settle(outcomes []*webhook.Outcome, found []bool) error {
 	c.Settled = outcomes
-	attempts := make([]values, len(outcomes))
+	var attempts, atOnce []values
 	var aside []*webhook.Outcome
 	for i, o := range outcomes {
 		a, d := o.Attempt, &o.Delivery
-		attempts[i] = values{int64(a.ID.Stamp), int64(a.Endpoint), int64(a.Event), int64(a.ID.Account), a.Revision, a.Sequence,
-			string(a.Trigger), int64(a.Status), a.Duration.Microseconds(), a.Error, a.Signature, blob([]byte(a.Location)), blob(a.Body)}
+		if arrivedAtOnce(a) && found[i] {
+			atOnce = append(atOnce, atOnceRow(a))
+			continue
+		}
+		attempts = append(attempts, attemptRow(a))
 		switch {
 		case d.Origin == webhook.TriggerTest:
 		case d.Class == webhook.ClassManual || !found[i]:
@@ -62,6 +63,7 @@ func (c *change) settle(outcomes []*webhook.Outcome, found []bool) error {
 			c.end(d, o.State, o.Reason)
 		}
 	}
+	c.tx.apply(insertAtOnce, atOnce, nil)
 	for _, o := range aside {
 		if err := c.settleAside(o); err != nil {
 			return err
@@ -90,7 +92,9 @@ func (c *change) settleAside(o *webhook.Outcome) error {
 	case o.State == webhook.Succeeded && len(waiting) > 0:
 		_, err = c.remove(waiting, webhook.Succeeded, "")
 	case o.State == webhook.Succeeded:
-		_, err = c.tx.exec("UPDATE deliveries SET state = ?, reason = '' WHERE event = ? AND endpoint = ?", int64(webhook.Succeeded), d.Event, d.Endpoint.Stamp)
+		// If an earlier commit has put this very attempt in the row, it must not count twice.
+		_, err = c.tx.exec("UPDATE deliveries SET state = ?, reason = '', status = status * ? WHERE event = ? AND endpoint = ?",
+			int64(webhook.Succeeded), flag(!arrivedAtOnce(o.Attempt)), d.Event, d.Endpoint.Stamp)
 	case len(waiting) > 0 && waiting[0].Class != webhook.ClassBlocked && ep != nil && d.Class != webhook.ClassManual:
 		c.handOff(account, ep, waiting[0])
 	}

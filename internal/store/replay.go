@@ -114,6 +114,5 @@ func (c *change) replay(account *webhook.Account, endpoint webhook.ID, events []
 		c.enqueue(account, ep, d)
 		queued++
 	}
-	c.tx.apply(deleteEnded, ended, nil)
-	return queued, nil
+	return queued, c.reopen(ended)
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -176,41 +175,6 @@ func (s *Store) typesOf(q reader, pattern string) (types []string, _ error) {
 		types, after = append(types, next[0]), next[0]
 	}
 	return types, nil
-}
-
-// findUndelivered starts from the deliveries, of which an event may have several.
-func (s *Store) findUndelivered(q reader, filter EventFilter, page Page) (ids []webhook.ID, _ error) {
-	order := []string{"event", "account"}
-	if filter.Account != 0 {
-		order = order[:1]
-	}
-	for {
-		var sources []source
-		for _, state := range []webhook.State{webhook.Pending, webhook.Failed, webhook.Skipped} {
-			src := deliverySources(HistoryFilter{Account: filter.Account, State: &state}, order, page)[0]
-			src.columns = "event, account"
-			src.where.join(within("event", filter.Since, filter.Until))
-			field := func(name string) string {
-				return "(SELECT " + name + " FROM events WHERE id = " + src.table + ".event AND account = " + src.table + ".account)"
-			}
-			if state == webhook.Pending {
-				src.where.join(ofType("type", filter.Type))
-			} else {
-				src.where.join(ofType(field("type"), filter.Type))
-			}
-			if filter.Reference != "" {
-				src.where.and(field("reference")+" = ?", filter.Reference)
-			}
-			sources = append(sources, src)
-		}
-		found, err := collect(q, s.merge(sources), scanID)
-		ids = slices.Compact(append(ids, found...))
-		if err != nil || len(found) <= page.Limit || len(ids) > page.Limit {
-			return ids, err
-		}
-		last := ids[len(ids)-1]
-		page.After = &Cursor{int64(last.Stamp), int64(last.Account)}
-	}
 }
 
 // LastEvent returns the stamp below which an account will get no more events.

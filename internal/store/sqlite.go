@@ -44,7 +44,7 @@ func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
 	}
 	e := &sqliteEngine{}
 	if e.writers, err = sqlitePool(path, "auto_vacuum(INCREMENTAL)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
-		"checkpoint_fullfsync(1)", "wal_autocheckpoint(0)", "cache_size(-32768)", "temp_store(MEMORY)",
+		"checkpoint_fullfsync(1)", "wal_autocheckpoint(0)", "cache_size(-24576)", "temp_store(MEMORY)",
 		fmt.Sprintf("journal_size_limit(%d)", walSizeLimit)); err != nil {
 		return nil, err
 	}

@@ -126,7 +126,7 @@ func (s *Store) CountJob(ctx context.Context, job *webhook.Job, subscriber *webh
 	case job.Kind == webhook.JobReplay:
 		c = stmt(`SELECT '', count(*) FROM endpoints CROSS JOIN deliveries d
 			WHERE d.endpoint = endpoints.id AND d.state IN (2, 3) AND d.reason <> ?`, string(webhook.ReasonCancelled))
-		c.join(ofType("(SELECT type FROM events WHERE id = d.event AND account = d.account)", job.Type))
+		c.join(ofType("d.type || ''", job.Type))
 	default:
 		c = stmt("SELECT '', count(*) FROM endpoints CROSS JOIN queue d WHERE d.endpoint = endpoints.id AND d.class > 0")
 		c.join(ofType("d.type", job.Type))

@@ -53,7 +53,8 @@ const MaxRetryAfter = time.Hour
 
 // Attempt is the record of one request to a receiver.
 type Attempt struct {
-	ID       ID // its stamp is when the request began
+	ID       ID // its stamp is when it began, to within Lag
+	Lag      time.Duration
 	Event    Stamp
 	Endpoint Stamp
 	Revision int64 // the version of the endpoint's settings that it used
@@ -61,6 +62,9 @@ type Attempt struct {
 	Trigger  Trigger
 	Result
 }
+
+// SentAt returns the time that the request was signed with.
+func (a *Attempt) SentAt() time.Time { return a.ID.Stamp.Time().Add(a.Lag) }
 
 // Summary says in a few words why the attempt failed.
 func (r *Result) Summary() string {

@@ -178,8 +178,8 @@ func (s *Settings) validateCredentials() error {
 	return cmp.Or(err, s.TLS.validate())
 }
 
-// masked returns a copy whose credentials, but for the URL's, are hidden.
-func (s Settings) masked() Settings {
+// Masked returns a copy whose credentials, but for the URL's, are hidden.
+func (s Settings) Masked() Settings {
 	hide := func(values ...*string) {
 		for _, value := range values {
 			if *value != "" {

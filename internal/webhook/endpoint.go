@@ -53,7 +53,7 @@ type Endpoint struct {
 // WithoutCredentials returns a copy that is safe to show and to keep in history.
 func (ep *Endpoint) WithoutCredentials() *Endpoint {
 	bare := *ep
-	bare.Settings = ep.masked()
+	bare.Settings = ep.Masked()
 	bare.URL, bare.Secrets, bare.Consent.Token = MaskedURL(ep.Target), nil, ""
 	return &bare
 }

@@ -1,8 +1,10 @@
 package webhook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 )
 
 // Code names a kind of refusal. Clients may rely on it.
@@ -28,6 +30,23 @@ const (
 	CodeOverloaded          Code = "overloaded"
 	CodeUnavailable         Code = "unavailable"
 )
+
+var statuses = map[Code]int{
+	CodeMalformed:           http.StatusBadRequest,
+	CodeUnauthorized:        http.StatusUnauthorized,
+	CodeForbidden:           http.StatusForbidden,
+	CodeNotFound:            http.StatusNotFound,
+	CodeMethod:              http.StatusMethodNotAllowed,
+	CodeConflict:            http.StatusConflict,
+	CodeIdempotencyConflict: http.StatusConflict,
+	CodeTooLarge:            http.StatusRequestEntityTooLarge,
+	CodeRateLimited:         http.StatusTooManyRequests,
+	CodeOverloaded:          http.StatusServiceUnavailable,
+	CodeUnavailable:         http.StatusServiceUnavailable,
+}
+
+// Status returns the HTTP status of a refusal.
+func (c Code) Status() int { return cmp.Or(statuses[c], http.StatusUnprocessableEntity) }
 
 // Error is a refusal whose text is fit to show to the caller.
 type Error struct {

@@ -62,6 +62,7 @@ const (
 	KindAttempt  Kind = "att_"
 	KindJob      Kind = "job_"
 	KindKey      Kind = "key_"
+	KindSignIn   Kind = "sin_"
 	KindAudit    Kind = "aud_"
 )
 

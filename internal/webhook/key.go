@@ -21,4 +21,7 @@ type Key struct {
 	Description string
 	Hint        string // the last characters of its text
 	RevokedAt   time.Time
+	// SignIn marks a cookie of the portal or the console, which ends with its Parent key, if it has one.
+	SignIn bool
+	Parent Stamp
 }

@@ -129,7 +129,7 @@ CREATE INDEX queue_by_endpoint ON queue (endpoint, event);
 CREATE INDEX queue_by_due ON queue (endpoint, class, due, event) WHERE class < 7;
 CREATE INDEX queue_by_key ON queue (endpoint, order_key, class, event) WHERE order_key <> '';
 
--- State 1 is succeeded, 2 failed and 3 skipped.
+-- State 1 is succeeded, 2 failed and 3 skipped. A row with a status holds its own first attempt.
 CREATE TABLE deliveries (
     event    BIGINT NOT NULL,
     endpoint BIGINT NOT NULL,
@@ -137,10 +137,18 @@ CREATE TABLE deliveries (
     sequence BIGINT NOT NULL,
     state    BIGINT NOT NULL,
     reason   TEXT NOT NULL,
+    type     TEXT COLLATE "C" NOT NULL DEFAULT '',
+    status    BIGINT NOT NULL DEFAULT 0,
+    revision  BIGINT NOT NULL DEFAULT 0,
+    lag       BIGINT NOT NULL DEFAULT 0,
+    micros    BIGINT NOT NULL DEFAULT 0,
+    signature TEXT NOT NULL DEFAULT '',
+    body      BYTEA,
     PRIMARY KEY (event, endpoint)
 );
 CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint, state, event);
 CREATE INDEX deliveries_undelivered ON deliveries (state, event, endpoint) WHERE state > 1;
+CREATE INDEX deliveries_undelivered_by_type ON deliveries (type, event, account) WHERE state > 1;
 
 CREATE TABLE attempts (
     id        BIGINT NOT NULL,
@@ -151,13 +159,14 @@ CREATE TABLE attempts (
     sequence  BIGINT NOT NULL,
     origin    TEXT NOT NULL, -- its trigger
     status    BIGINT NOT NULL,
+    lag       BIGINT NOT NULL, -- milliseconds from its id's time to its request
     micros    BIGINT NOT NULL,
     error     TEXT NOT NULL,
     signature TEXT NOT NULL,
     location  BYTEA NOT NULL,
-    body      BYTEA NOT NULL,
-    PRIMARY KEY (id, endpoint) -- two nodes may draw the same stamp
+    body      BYTEA NOT NULL
 );
+CREATE UNIQUE INDEX attempts_by_id ON attempts (id, endpoint);
 CREATE INDEX attempts_by_event ON attempts (event, endpoint);
 CREATE INDEX attempts_by_endpoint ON attempts (endpoint, id);
 
@@ -212,6 +221,33 @@ CREATE TABLE audit_log (
     detail  TEXT NOT NULL
 );
 CREATE INDEX audit_log_by_account ON audit_log (account, id);
+
+-- One-time links to the portal and the console, and the cookies that they become.
+CREATE TABLE sign_ins (
+    hash       BYTEA PRIMARY KEY,
+    id         BIGINT NOT NULL,
+    account    BIGINT NOT NULL,
+    role       TEXT NOT NULL,
+    parent     BIGINT NOT NULL, -- the API key that it ends with, or 0
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX sign_ins_by_account ON sign_ins (account);
+CREATE INDEX sign_ins_by_expiry ON sign_ins (expires_at);
+
+-- Sums for charts. Endpoint 0 is the whole installation.
+CREATE TABLE rollups (
+    span      BIGINT NOT NULL, -- seconds
+    start     BIGINT NOT NULL,
+    endpoint  BIGINT NOT NULL,
+    account   BIGINT NOT NULL,
+    succeeded BIGINT NOT NULL,
+    failed    BIGINT NOT NULL,
+    micros    BIGINT NOT NULL,
+    published BIGINT NOT NULL,
+    backlog   BIGINT NOT NULL,
+    open      BIGINT NOT NULL,
+    PRIMARY KEY (span, start, endpoint)
+);
 
 -- Room for updates in place, prompt vacuuming of the hot table, and no second compression.
 ALTER TABLE accounts SET (fillfactor = 50);

@@ -128,7 +128,7 @@ CREATE INDEX queue_by_endpoint ON queue (endpoint, event);
 CREATE INDEX queue_by_due ON queue (endpoint, class, due, event) WHERE class < 7;
 CREATE INDEX queue_by_key ON queue (endpoint, order_key, class, event) WHERE order_key <> '';
 
--- State 1 is succeeded, 2 failed and 3 skipped.
+-- State 1 is succeeded, 2 failed and 3 skipped. A row with a status holds its own first attempt.
 CREATE TABLE deliveries (
     event    INTEGER NOT NULL,
     endpoint INTEGER NOT NULL,
@@ -136,13 +136,21 @@ CREATE TABLE deliveries (
     sequence INTEGER NOT NULL,
     state    INTEGER NOT NULL,
     reason   TEXT NOT NULL,
+    type     TEXT NOT NULL DEFAULT '',
+    status    INTEGER NOT NULL DEFAULT 0,
+    revision  INTEGER NOT NULL DEFAULT 0,
+    lag       INTEGER NOT NULL DEFAULT 0,
+    micros    INTEGER NOT NULL DEFAULT 0,
+    signature TEXT NOT NULL DEFAULT '',
+    body      BLOB,
     PRIMARY KEY (event, endpoint)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint, state, event);
 CREATE INDEX deliveries_undelivered ON deliveries (state, event, endpoint) WHERE state > 1;
+CREATE INDEX deliveries_undelivered_by_type ON deliveries (type, event, account) WHERE state > 1;
 
 CREATE TABLE attempts (
-    id        INTEGER PRIMARY KEY,
+    id        INTEGER NOT NULL,
     endpoint  INTEGER NOT NULL,
     event     INTEGER NOT NULL,
     account   INTEGER NOT NULL,
@@ -150,12 +158,14 @@ CREATE TABLE attempts (
     sequence  INTEGER NOT NULL,
     origin    TEXT NOT NULL, -- its trigger
     status    INTEGER NOT NULL,
+    lag       INTEGER NOT NULL, -- milliseconds from its id's time to its request
     micros    INTEGER NOT NULL,
     error     TEXT NOT NULL,
     signature TEXT NOT NULL,
     location  BLOB NOT NULL,
     body      BLOB NOT NULL
 ) STRICT;
+CREATE UNIQUE INDEX attempts_by_id ON attempts (id, endpoint);
 CREATE INDEX attempts_by_event ON attempts (event, endpoint);
 CREATE INDEX attempts_by_endpoint ON attempts (endpoint, id);
 
@@ -210,3 +220,30 @@ CREATE TABLE audit_log (
     detail  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX audit_log_by_account ON audit_log (account, id);
+
+-- One-time links to the portal and the console, and the cookies that they become.
+CREATE TABLE sign_ins (
+    hash       BLOB PRIMARY KEY,
+    id         INTEGER NOT NULL,
+    account    INTEGER NOT NULL,
+    role       TEXT NOT NULL,
+    parent     INTEGER NOT NULL, -- the API key that it ends with, or 0
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX sign_ins_by_account ON sign_ins (account);
+CREATE INDEX sign_ins_by_expiry ON sign_ins (expires_at);
+
+-- Sums for charts. Endpoint 0 is the whole installation.
+CREATE TABLE rollups (
+    span      INTEGER NOT NULL, -- seconds
+    start     INTEGER NOT NULL,
+    endpoint  INTEGER NOT NULL,
+    account   INTEGER NOT NULL,
+    succeeded INTEGER NOT NULL,
+    failed    INTEGER NOT NULL,
+    micros    INTEGER NOT NULL,
+    published INTEGER NOT NULL,
+    backlog   INTEGER NOT NULL,
+    open      INTEGER NOT NULL,
+    PRIMARY KEY (span, start, endpoint)
+) STRICT, WITHOUT ROWID;

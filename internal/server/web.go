@@ -1,0 +1,65 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/doorbellhq/doorbell/internal/api"
+	"github.com/doorbellhq/doorbell/internal/portal"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+func (s *Server) handler(pages portal.Config) http.Handler {
+	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Meta: api.Meta{
+		Version: s.version, RetrySchedule: s.config.RetrySchedule, Timeout: s.config.Timeout, OperatorAccount: webhook.OperatorAccount,
+		EgressIPs: pages.EgressIPs,
+	}})
+	pages.Service, pages.OpenAPI = s.service, document
+	handler := portal.New(pages)
+	for _, path := range portal.Paths {
+		mux.Handle(path, handler)
+	}
+	return underPrefix(pages.Prefix, mux)
+}
+
+func (s *Server) serve(listener net.Listener, secure *tls.Config, handler http.Handler) {
+	web := &http.Server{
+		Handler:           handler,
+		TLSConfig:         secure,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		WriteTimeout:      2 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    32 << 10,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
+	web.RegisterOnShutdown(s.hub.Close)
+	if address := reachable(listener.Addr().(*net.TCPAddr)); secure != nil {
+		s.URL = "https://" + address
+		go func() { s.failed <- web.ServeTLS(listener, "", "") }()
+	} else {
+		s.URL = "http://" + address
+		go func() { s.failed <- web.Serve(listener) }()
+	}
+	s.onStop(func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, drainTimeout/2)
+		defer cancel()
+		if web.Shutdown(ctx) != nil {
+			return web.Close()
+		}
+		return nil
+	})
+}
+
+// reachable turns "every address" into one that a command can be aimed at.
+func reachable(address *net.TCPAddr) string {
+	if address.IP.IsUnspecified() {
+		return fmt.Sprint("127.0.0.1:", address.Port)
+	}
+	return address.String()
+}
