@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp/syntax"
+	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
@@ -62,7 +63,8 @@ func Compile(text string) (*Filter, error) {
 	}
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("line %d, column %d: %s", max(first.Location.Line(), 1), max(first.Location.Column()+1, 1), first.Message)
+		message, _, _ := strings.Cut(first.Message, " expecting {") // the list of every token that could follow
+		return nil, fmt.Errorf("line %d, column %d: %s", max(first.Location.Line(), 1), max(first.Location.Column()+1, 1), message)
 	}
 	if result := tree.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("must be true or false, but gives a value of type %s", result)

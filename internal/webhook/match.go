@@ -95,7 +95,7 @@ func (ep *Endpoint) Subscribes(eventType string) bool {
 // Misses says why an event does not go to the endpoint, and is empty if it does.
 func (ep *Endpoint) Misses(e *Subject) (why Miss, detail string) {
 	if !ep.Subscribes(e.Type) {
-		return MissType, "its enabled_events did not include " + e.Type
+		return MissType, "it was not subscribed to " + e.Type
 	}
 	if len(ep.Channels) > 0 && !slices.ContainsFunc(e.Channels, func(channel string) bool { return slices.Contains(ep.Channels, channel) }) {
 		return MissChannel, "the event has none of its channels: " + strings.Join(ep.Channels, ", ")
