@@ -11,7 +11,7 @@ build:
 	CGO_ENABLED=0 go build -o doorbell ./cmd/doorbell
 
 test:
-	.ci/with-postgres go test $(ARGS)
+	.ci/with-chromium .ci/with-postgres go test $(ARGS)
 
 lint: $(LINT)
 	go vet ./...
