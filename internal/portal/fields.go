@@ -141,7 +141,7 @@ func (f *field) encode() (jsontext.Value, error) {
 			if _, twice := headers[strings.TrimSpace(name)]; twice || !ok && name != "" {
 				return nil, webhook.Invalid(f.Name, `must have each header once, on a line such as "Name: value"`)
 			} else if ok {
-				headers[strings.TrimSpace(name)] = value
+				headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
 			}
 		}
 		return encodeText(f.Name, headers)

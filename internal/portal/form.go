@@ -92,6 +92,8 @@ func (f *endpointForm) read(v *visit) (_ webhook.Patch, failure error) {
 	patch, nested := webhook.Patch{"enabled_events": events}, map[string]webhook.Patch{"auth": {}, "tls": {}}
 	failure = cmp.Or(failure, err)
 	f.each(func(f *field) {
+		// A list that is left alone is not read back, since an item may hold a comma.
+		untouched := f.Kind == listField && f.Value == v.text(f.Name)
 		if f.Value = v.text(f.Name); f.Kind == secretField {
 			f.Value = v.request.PostFormValue(f.Name)
 		}
@@ -99,7 +101,7 @@ func (f *endpointForm) read(v *visit) (_ webhook.Patch, failure error) {
 		failure = cmp.Or(failure, err)
 		controller, shownFor, _ := strings.Cut(f.When, "=")
 		switch outer, inner, isNested := strings.Cut(f.Name, "."); {
-		case f.When != "" && v.text(controller) != shownFor, f.Name == "signature" && f.Value == ownScheme:
+		case f.When != "" && v.text(controller) != shownFor, f.Name == "signature" && f.Value == ownScheme, untouched && !isNested:
 		case !isNested:
 			patch[f.Name] = value
 		case f.Value != "":

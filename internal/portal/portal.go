@@ -61,7 +61,7 @@ var (
 )
 
 // Paths are the patterns that [New]'s handler serves.
-var Paths = []string{"/{$}", "/portal/", "/console/", "/public/", "/assets/"}
+var Paths = []string{"/{$}", "/portal", "/portal/", "/console", "/console/", "/public/", "/assets/"}
 
 // New returns the handler of all pages.
 func New(config Config) http.Handler {
@@ -76,7 +76,9 @@ func New(config Config) http.Handler {
 	p.consoleRoutes()
 	p.mux.Handle("GET /{$}", http.RedirectHandler(p.Prefix+"/console/", http.StatusFound))
 	for _, s := range []*site{portalSite, consoleSite} {
-		p.mux.Handle("GET /"+s.name+"/{$}", http.RedirectHandler(p.Prefix+"/"+s.name+s.nav[0].Path, http.StatusFound))
+		home := http.RedirectHandler(p.Prefix+"/"+s.name+s.nav[0].Path, http.StatusFound)
+		p.mux.Handle("GET /"+s.name+"/{$}", home)
+		p.mux.Handle("GET /"+s.name, home) // the mux's own redirect would lose the prefix
 		p.page(s, "/", func(*visit) error { return webhook.NotFound("page") })
 	}
 	p.open(publicSite, "/", func(*visit) error { return webhook.NotFound("page") })

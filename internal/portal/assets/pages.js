@@ -42,6 +42,10 @@ const liveAddress = address.href;
 address.searchParams.delete("done");
 history.replaceState(null, "", address);
 
+// Browsers refuse the autofocus attribute in another site's frame.
+document.querySelector("[aria-invalid]")?.focus();
+document.addEventListener("toggle", ({ target, newState }) => newState === "open" && target.popover && target.querySelector("[data-focus]")?.focus(), true);
+
 // A second click must not add a second endpoint.
 document.addEventListener("submit", (event) => {
   if (event.target.ariaBusy) event.preventDefault();
