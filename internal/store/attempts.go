@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -16,7 +15,7 @@ const (
 	atOnceBody = 256
 
 	attemptColumns = "id, endpoint, event, account, revision, sequence, origin, status, lag, micros, error, signature, location, body"
-	atOnceColumns  = "event AS id, endpoint, event, account, revision, sequence, 'first' AS origin, status, lag, micros, '' AS error, signature, NULL AS location, body"
+	atOnceColumns  = "event AS id, endpoint, event, account, revision, sequence, 'first' AS origin, status, lag, micros, '' AS error, signature, substr(body, 1, 0) AS location, body"
 )
 
 var (
@@ -28,8 +27,11 @@ var (
 
 func sinceEvent(a *webhook.Attempt) time.Duration { return a.SentAt().Sub(a.Event.Time()) }
 
-func arrivedAtOnce(a *webhook.Attempt) bool {
-	return a.Trigger == webhook.TriggerFirst && a.Verdict == webhook.Accepted && a.Status != 0 && len(a.Body) <= atOnceBody && sinceEvent(a).Abs() <= atOnceLag
+// arrivedAtOnce looks at TriedAt because a failure at a URL that was then replaced is followed by another first attempt.
+func arrivedAtOnce(o *webhook.Outcome) bool {
+	a := o.Attempt
+	return a.Trigger == webhook.TriggerFirst && o.Delivery.TriedAt == 0 &&
+		a.Verdict == webhook.Accepted && a.Status != 0 && len(a.Body) <= atOnceBody && sinceEvent(a).Abs() <= atOnceLag
 }
 
 func atOnceRow(a *webhook.Attempt) values {
@@ -37,9 +39,9 @@ func atOnceRow(a *webhook.Attempt) values {
 		sinceEvent(a).Milliseconds(), a.Duration.Microseconds(), a.Signature, blob(a.Body)}
 }
 
-func attemptRow(a *webhook.Attempt) values {
+func attemptRow(a *webhook.Attempt, atOnce bool) values {
 	id, lag := a.ID.Stamp, a.Lag
-	if arrivedAtOnce(a) {
+	if atOnce {
 		id, lag = a.Event, sinceEvent(a)
 	}
 	return values{int64(id), int64(a.Endpoint), int64(a.Event), int64(a.ID.Account), a.Revision, a.Sequence, string(a.Trigger), int64(a.Status),
@@ -61,7 +63,7 @@ func (c *change) reopen(deliveries []values) error {
 	var held []values
 	c.tx.lookup(selectAtOnce, deliveries, func(r row) error {
 		a, err := scanAttempt(r)
-		held = append(held, attemptRow(a))
+		held = append(held, attemptRow(a, true))
 		return err
 	})
 	err := c.tx.flush()
@@ -70,37 +72,31 @@ func (c *change) reopen(deliveries []values) error {
 	return err
 }
 
-func attemptCursor(a *webhook.Attempt) *Cursor { return &Cursor{int64(a.ID.Stamp), int64(a.Endpoint)} }
-
-// ListAttempts returns a page of attempts.
-func (s *Store) ListAttempts(ctx context.Context, filter HistoryFilter, page Page) (result List[*webhook.Attempt], _ error) {
+// ListAttempts returns a page of attempts. It reads them in one statement, so
+// one that a replay moves out of its delivery's row meanwhile is seen exactly once.
+func (s *Store) ListAttempts(ctx context.Context, filter HistoryFilter, page Page) (List[*webhook.Attempt], error) {
 	q := s.db.reader(ctx)
-	own := source{columns: attemptColumns, table: "attempts", index: "attempts_by_id", order: []string{"id", "endpoint"}, page: page}
-	attempts, err := collect(q, s.db.top(filter.narrow(own, "attempts_by_event", "attempts_by_endpoint")), scanAttempt)
+	own := source{columns: "id, endpoint", table: "attempts", index: "attempts_by_id", order: []string{"id", "endpoint"}, page: page}
+	own = filter.narrow(own, "attempts_by_event", "attempts_by_endpoint")
+	places, err := collect(q, s.db.top(own), func(r row) (at Cursor, err error) {
+		err = r.Scan(&at[0], &at[1])
+		return at, err
+	})
 	if err != nil {
-		return result, err
+		return List[*webhook.Attempt]{}, err
 	}
+	own.columns = attemptColumns
 
 	held := filter.narrow(source{columns: atOnceColumns, table: "deliveries", order: []string{"event", "endpoint"}, page: page}, "", "deliveries_by_endpoint")
 	if held.where.and("status > 0"); held.index != "" {
 		held.prefix = append(held.prefix, equal{"state", int64(webhook.Succeeded)})
 	}
 	// Past a full page of the others, none can make this page.
-	if len(attempts) > page.Limit {
-		held.where.join(Page{Ascending: !page.Ascending, After: attemptCursor(attempts[page.Limit])}.after(held.order...))
+	if len(places) > page.Limit {
+		held.where.join(Page{Ascending: !page.Ascending, After: &places[page.Limit]}.after(held.order...))
 	}
-	atOnce, err := collect(q, s.db.top(held), scanAttempt)
-	if err != nil {
-		return result, err
-	}
-
-	result.Items = append(attempts, atOnce...)
-	slices.SortFunc(result.Items, func(a, b *webhook.Attempt) int { return slices.Compare(attemptCursor(a)[:], attemptCursor(b)[:]) })
-	if !page.Ascending {
-		slices.Reverse(result.Items)
-	}
-	if len(result.Items) > page.Limit {
-		result.Items, result.Next = result.Items[:page.Limit], attemptCursor(result.Items[page.Limit-1])
-	}
-	return result, nil
+	return list(q, s.merge([]source{own, held}), page, func(r row) (*webhook.Attempt, Cursor, error) {
+		a, err := scanAttempt(r)
+		return a, Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}, err
+	})
 }

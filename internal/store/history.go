@@ -120,8 +120,10 @@ var selectTried = &bulk{statement: "SELECT event, endpoint, id, status, error FR
 func addAttempts(q reader, deliveries []DeliveryRecord) error {
 	args := make([]values, len(deliveries))
 	byKey := map[[2]webhook.Stamp]*DeliveryRecord{}
+	counted := map[*DeliveryRecord]bool{} // the attempt in its own row
 	for i := range deliveries {
 		d := &deliveries[i]
+		counted[d] = d.Attempts > 0
 		args[i], byKey[[2]webhook.Stamp{d.Event, d.Endpoint.Stamp}] = values{int64(d.Event), int64(d.Endpoint.Stamp)}, d
 	}
 	return q.queryEach(selectTried, args, func(r row) error {
@@ -130,6 +132,9 @@ func addAttempts(q reader, deliveries []DeliveryRecord) error {
 			return err
 		}
 		d := byKey[[2]webhook.Stamp{a.Event, a.Endpoint}]
+		if counted[d] && a.ID.Stamp == a.Event {
+			return nil // it has moved out of that row since the row was read
+		}
 		if d.Attempts++; a.ID.Stamp > d.LastAttempt {
 			d.LastAttempt, d.LastStatus, d.LastError = a.ID.Stamp, a.Status, a.Error
 		}

@@ -50,11 +50,11 @@ func (c *change) settle(outcomes []*webhook.Outcome, found []bool) error {
 	var aside []*webhook.Outcome
 	for i, o := range outcomes {
 		a, d := o.Attempt, &o.Delivery
-		if arrivedAtOnce(a) && found[i] {
+		if arrivedAtOnce(o) && found[i] {
 			atOnce = append(atOnce, atOnceRow(a))
 			continue
 		}
-		attempts = append(attempts, attemptRow(a))
+		attempts = append(attempts, attemptRow(a, arrivedAtOnce(o)))
 		switch {
 		case d.Origin == webhook.TriggerTest:
 		case d.Class == webhook.ClassManual || !found[i]:
@@ -94,7 +94,7 @@ func (c *change) settleAside(o *webhook.Outcome) error {
 	case o.State == webhook.Succeeded:
 		// If an earlier commit has put this very attempt in the row, it must not count twice.
 		_, err = c.tx.exec("UPDATE deliveries SET state = ?, reason = '', status = status * ? WHERE event = ? AND endpoint = ?",
-			int64(webhook.Succeeded), flag(!arrivedAtOnce(o.Attempt)), d.Event, d.Endpoint.Stamp)
+			int64(webhook.Succeeded), flag(!arrivedAtOnce(o)), d.Event, d.Endpoint.Stamp)
 	case len(waiting) > 0 && waiting[0].Class != webhook.ClassBlocked && ep != nil && d.Class != webhook.ClassManual:
 		c.handOff(account, ep, waiting[0])
 	}
