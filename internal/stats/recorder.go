@@ -15,6 +15,7 @@ import (
 
 const (
 	flushEvery  = 5 * time.Second
+	lastFlush   = time.Second
 	forgetEvery = 10 * time.Minute
 	finestSpan  = 10 * time.Second // kept for the whole installation only
 	maxBacklogs = 10
@@ -92,6 +93,19 @@ func (r *Recorder) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+	r.flushLast(ctx)
+}
+
+// flushLast keeps a restart out of the charts, but lets no stuck database hold up the stop.
+func (r *Recorder) flushLast(ctx context.Context) {
+	ctx, done := context.WithTimeout(context.WithoutCancel(ctx), lastFlush)
+	go func() {
+		defer done()
+		if err := r.storeSums(ctx); err != nil {
+			slog.Warn("the charts will have a gap", "error", err)
+		}
+	}()
+	<-ctx.Done()
 }
 
 // Flush samples the backlog and the open requests, and stores what has been summed.
@@ -99,11 +113,17 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	err := r.countBacklog(ctx)
 	open := r.open()
 	r.mu.Lock()
+	if r.backlog > 0 || open > 0 {
+		add(r.sums, bucketAt(time.Now(), finestSpan, webhook.ID{}), store.Rollup{Backlog: r.backlog, Open: int64(open)})
+	}
+	r.mu.Unlock()
+	return errors.Join(err, r.storeSums(ctx))
+}
+
+func (r *Recorder) storeSums(ctx context.Context) error {
+	r.mu.Lock()
 	fine := r.sums
 	r.sums = map[store.Bucket]store.Rollup{}
-	if r.backlog > 0 || open > 0 {
-		add(fine, bucketAt(time.Now(), finestSpan, webhook.ID{}), store.Rollup{Backlog: r.backlog, Open: int64(open)})
-	}
 	r.mu.Unlock()
 
 	sums := make(map[store.Bucket]store.Rollup, 2*len(fine))
@@ -114,7 +134,7 @@ func (r *Recorder) Flush(ctx context.Context) error {
 			}
 		}
 	}
-	return errors.Join(err, r.store.AddRollups(ctx, sums))
+	return r.store.AddRollups(ctx, sums)
 }
 
 func (r *Recorder) countBacklog(ctx context.Context) error {
