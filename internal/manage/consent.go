@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,8 +16,9 @@ import (
 )
 
 const (
-	askEvery  = 2 * time.Second
-	askAtOnce = 16
+	askEvery       = 2 * time.Second
+	asksPerAccount = 2
+	accountsAtOnce = 256
 )
 
 // ask runs the CloudEvents handshake, and returns the endpoint as it then is.
@@ -114,32 +116,53 @@ func (s *Service) RequireConsent(ctx context.Context) error {
 	}
 }
 
-// KeepAsking repeats the handshakes that are due, until ctx ends.
+// KeepAsking repeats the handshakes that are due, until ctx ends. Each account
+// takes its turns beside the others, so slow URLs hold up only their own.
 func (s *Service) KeepAsking(ctx context.Context) {
-	for ctx.Err() == nil {
-		more, err := s.AskDue(ctx, time.Now())
+	warn := func(err error) {
 		if err != nil && ctx.Err() == nil {
 			slog.Warn("cannot run handshakes, and will try again", "error", err)
 		}
-		if !more || err != nil {
-			select {
-			case <-time.After(askEvery):
-			case <-ctx.Done():
+	}
+	var turns sync.WaitGroup
+	defer turns.Wait()
+	var busy sync.Map // of account keys
+	room := make(chan struct{}, accountsAtOnce)
+	for ctx.Err() == nil {
+		accounts, err := s.Store.AccountsToAsk(ctx, time.Now())
+		warn(err)
+		for _, account := range accounts {
+			if _, asking := busy.LoadOrStore(account, true); asking || ctx.Err() != nil {
+				continue
 			}
+			room <- struct{}{}
+			turns.Go(func() {
+				warn(s.askDue(ctx, account))
+				busy.Delete(account)
+				<-room
+			})
+		}
+		select {
+		case <-time.After(askEvery):
+		case <-ctx.Done():
 		}
 	}
 }
 
-// AskDue runs some of the handshakes that are due.
-func (s *Service) AskDue(ctx context.Context, now time.Time) (more bool, err error) {
-	ids, err := s.Store.DueHandshakes(ctx, now)
+// askDue is one account's turn. It soon stops starting asks, to make room for other accounts.
+func (s *Service) askDue(ctx context.Context, account webhook.AccountKey) error {
+	ids, err := s.Store.DueHandshakes(ctx, account, time.Now())
 	if err != nil {
-		return false, err
+		return err
 	}
+	began := time.Now()
 	var asking errgroup.Group
-	asking.SetLimit(askAtOnce)
+	asking.SetLimit(asksPerAccount)
 	for _, id := range ids {
 		asking.Go(func() error {
+			if time.Since(began) > askEvery {
+				return nil
+			}
 			route, err := s.Store.Route(ctx, id)
 			if err == nil && route.Endpoint.AwaitsConsent() { // it may have changed while others were asked
 				_, err = s.ask(ctx, route.Endpoint)
@@ -150,5 +173,5 @@ func (s *Service) AskDue(ctx context.Context, now time.Time) (more bool, err err
 			return err
 		})
 	}
-	return len(ids) > 0, asking.Wait()
+	return asking.Wait()
 }
