@@ -89,6 +89,11 @@ func isRefusal(err error) bool {
 	return ok && answer.status/100 == 4
 }
 
+func isRateLimited(err error) bool {
+	answer, ok := errors.AsType[*statusError](err)
+	return ok && answer.status == http.StatusTooManyRequests
+}
+
 func (c *client) ready() bool {
 	_, err := c.newExchange(http.MethodGet, "/readyz").send(nil)
 	return err == nil

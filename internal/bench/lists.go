@@ -11,9 +11,12 @@ import (
 	"time"
 )
 
-const callsPerQuery = 5
+const (
+	callsPerQuery  = 5
+	allowancePause = 100 * time.Millisecond
+)
 
-// listTiming is how long a list's first page took.
+// listTiming is how long a list's first page, or a web page, took.
 type listTiming struct {
 	Query  string  `json:"query"`
 	Path   string  `json:"path"`
@@ -27,7 +30,9 @@ type listTiming struct {
 func timeLists(ctx context.Context, t *trial) error {
 	kept := keptDir(t.Keep)
 	s, err := kept.samples()
-	if err == nil && s == nil {
+	if s != nil {
+		t.storage = nil // its size says nothing of this run's events
+	} else if err == nil {
 		if s, err = fill(ctx, t); err == nil {
 			err = kept.save(s)
 		}
@@ -46,7 +51,10 @@ func timeLists(ctx context.Context, t *trial) error {
 	if err := t.wait(ctx, "settling", t.Warmup); err != nil {
 		return err
 	}
-	return t.timeQueries(ctx, queries)
+	if err := t.timeQueries(ctx, queries); err != nil {
+		return err
+	}
+	return t.timePages(ctx, s)
 }
 
 // timeQueries passes over the combinations that the API refuses, such as an
@@ -85,41 +93,53 @@ func (t *trial) timeQueries(ctx context.Context, queries []query) error {
 		}
 	}
 	t.figures[listsTimed] = float64(len(t.lists))
-	slices.SortStableFunc(t.lists, func(a, b listTiming) int { return cmp.Compare(b.Median, a.Median) })
+	slices.SortStableFunc(t.lists, slowestFirst)
 	return nil
 }
 
-// timeQuery stops repeating after a tenth of --duration, or the slow queries
+func slowestFirst(a, b listTiming) int { return cmp.Compare(b.Median, a.Median) }
+
+func (t *trial) timeQuery(q query) (listTiming, error) {
+	timing, reply, err := t.timeCall(t.api.newExchange(http.MethodGet, q.path), q.label, q.path)
+	var page struct{ Data []struct{} }
+	if err == nil {
+		err = json.Unmarshal(reply, &page)
+	}
+	timing.Rows = len(page.Data)
+	return timing, err
+}
+
+// timeCall stops repeating after a tenth of --duration, or the slow queries
 // among hundreds would take hours.
-func (t *trial) timeQuery(q query) (_ listTiming, err error) {
-	call := t.api.newExchange(http.MethodGet, q.path)
-	var reply []byte
+func (t *trial) timeCall(call *exchange, label, path string) (_ listTiming, reply []byte, err error) {
 	var took []time.Duration
 	for began := clock(); ; {
 		start := clock()
 		reply, err = call.send(nil)
+		// The portal limits an account's requests. Waiting for its allowance is not the page's time.
+		for giveUp := start + t.Patience; isRateLimited(err) && clock() < giveUp; {
+			time.Sleep(allowancePause)
+			began, start = began+clock()-start, clock()
+			reply, err = call.send(nil)
+		}
 		took = append(took, (clock() - start).Round(10*time.Microsecond))
 		if err != nil || len(took) == callsPerQuery || clock()-began > t.Duration/10 {
 			break
 		}
 	}
-	var page struct{ Data []struct{} }
-	if err == nil {
-		err = json.Unmarshal(reply, &page)
-	}
 	slices.Sort(took)
 	return listTiming{
-		Query: q.label, Path: q.path, Calls: len(took), Rows: len(page.Data),
+		Query: label, Path: path, Calls: len(took),
 		Median: milliseconds(took[len(took)/2]), Worst: milliseconds(took[len(took)-1]),
-	}, err
+	}, reply, err
 }
 
 // listRows is a table of its own, under the figures.
-func listRows(lists []listTiming) []string {
+func listRows(heading string, lists []listTiming) []string {
 	if len(lists) == 0 {
 		return nil
 	}
-	rows := []string{"", "median (ms)\tworst (ms)\tcalls\trows\tfirst page of"}
+	rows := []string{"", "median (ms)\tworst (ms)\tcalls\trows\t" + heading}
 	for _, l := range lists {
 		rows = append(rows, fmt.Sprintf("%.1f\t%.1f\t%d\t%s\t%s", l.Median, l.Worst, l.Calls, l.outcome(), l.Query))
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"runtime"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -49,6 +50,8 @@ var (
 	listsTimed      = newMetric("lists_timed", "queries timed", 0)
 	listsRefused    = newMetric("lists_refused", "combinations that the API does not take", 0)
 	slowestList     = newMetric("slowest_list_ms", "slowest median (ms)", 1)
+	pagesTimed      = newMetric("pages_timed", "web pages timed", 0)
+	slowestPage     = newMetric("slowest_page_ms", "slowest median of a web page (ms)", 1)
 	eventCount      = newMetric("events", "events acknowledged", 0)
 	deliveryCount   = newMetric("deliveries", "deliveries", 0)
 	lostCount       = newMetric("lost", "lost", 0)
@@ -87,6 +90,7 @@ type result struct {
 	// Baseline names the trial that its ratios are to.
 	Baseline string       `json:"baseline,omitempty"`
 	Lists    []listTiming `json:"lists,omitempty"`
+	Pages    []listTiming `json:"pages,omitempty"`
 }
 
 // compareWith records the ratio of one of two trials' rates.
@@ -131,7 +135,7 @@ func (r report) writeTable(w io.Writer) error {
 		}
 	}
 	for _, result := range r.Results {
-		rows = append(rows, listRows(result.Lists)...)
+		rows = slices.Concat(rows, listRows("first page of", result.Lists), listRows("web page", result.Pages))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	_, err := fmt.Fprintln(table, strings.Join(rows, "\n"))
@@ -151,7 +155,7 @@ func (r report) row(m metric) (row string, measured bool) {
 }
 
 // brokenPromises returns an error if a delivery was lost or was not what
-// was sent, or if a list failed.
+// was sent, or if a list or a page failed.
 func (r report) brokenPromises() (err error) {
 	for _, result := range r.Results {
 		if lost := result.Figures[lostCount]; lost > 0 {
@@ -160,7 +164,7 @@ func (r report) brokenPromises() (err error) {
 		if invalid := result.Figures[invalidCount]; invalid > 0 {
 			err = errors.Join(err, fmt.Errorf("%s: %.0f deliveries failed verification", result.Name, invalid))
 		}
-		for _, list := range result.Lists {
+		for _, list := range slices.Concat(result.Lists, result.Pages) {
 			if list.Error != "" {
 				err = errors.Join(err, fmt.Errorf("%s: %s", list.Path, list.Error))
 			}

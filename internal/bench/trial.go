@@ -28,6 +28,7 @@ type trial struct {
 	fleets   []*fleet
 	figures  figures
 	lists    []listTiming
+	pages    []listTiming
 	cleanups []func() error
 }
 
@@ -55,7 +56,7 @@ func (c *Command) runTrial(ctx context.Context, name string, start target, play 
 	for _, f := range t.fleets {
 		f.close()
 	}
-	return result{Name: name, Figures: t.figures, Lists: t.lists}, err
+	return result{Name: name, Figures: t.figures, Lists: t.lists, Pages: t.pages}, err
 }
 
 // afterwards adds a cleanup. They run last to first, however the trial ends.
