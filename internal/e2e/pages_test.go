@@ -87,8 +87,14 @@ func TestPortalEditsOnlyWhatWasChanged(t *testing.T) {
 		"headers": object{"X-Key": "hidden-header"}, "auth": object{"type": "basic", "username": "u", "password": " p "}, "retry_schedule": []string{},
 		"signature":  object{"hash": "SHA-256", "encoding": "hex", "signed": "{body}", "headers": object{"X-Signature": "{signature}"}},
 		"rate_limit": 99.5, "timeout": "7s", "enabled_events": []string{"order.*", "t"}, "channels": []string{"Paris, Texas"},
+	}, {
+		"url": strings.Replace(to.URL, "//", "//u:p%40ss@", 1), "signature": "ed25519", "format": "thin", "thin_fields": []string{"id"},
+	}, {
+		"auth": object{"type": "basic", "username": "a-token"}, "ordering": "key", "filter": "type != 'a' &&\n type != 'b'",
 	}} {
-		fields["account"], fields["url"], fields["description"] = "a", to.URL+"/in?token=x", "before"
+		if fields["account"], fields["description"] = "a", "before"; fields["url"] == nil {
+			fields["url"] = to.URL + "/in?token=x"
+		}
 		id := n.createEndpoint(fields).ID
 		read := func() string {
 			return updatedAt.ReplaceAllString(string(n.call("GET", "/v1/webhook_endpoints/"+id, nil).body), "")
