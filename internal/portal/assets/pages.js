@@ -62,8 +62,11 @@ function inUse(part) {
 
 async function refresh(part) {
   const reply = await fetch(liveAddress);
-  if (reply.status === 401 || reply.redirected) return location.reload();
-  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById(part.id);
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  // Signed out, or signed in as another account in a second tab.
+  const holder = (root) => root.querySelector("[name=csrf]")?.value;
+  if (reply.status < 429 && holder(page) !== holder(document)) return location.reload();
+  const fresh = page.getElementById(part.id);
   if (!fresh || inUse(part)) return;
   for (const open of all("details[open][id]", part)) fresh.querySelector(`#${open.id}`)?.setAttribute("open", "");
   localize(fresh);
