@@ -13,10 +13,7 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-const (
-	pollEvery = 10 * time.Second
-	tidyEvery = time.Minute
-)
+const pollEvery = 10 * time.Second
 
 // Runner takes all running jobs forward in turn, so that a long one holds up no other.
 type Runner struct {
@@ -37,16 +34,9 @@ func (r *Runner) Wake() {
 
 // Run works until ctx ends. What it leaves is resumed at the next start.
 func (r *Runner) Run(ctx context.Context) {
-	var tidied time.Time
 	failures := rate.Sometimes{Interval: pollEvery}
 	for {
 		busy, err := r.stepAll(ctx)
-		if time.Since(tidied) > tidyEvery {
-			more, tidyErr := r.store.ForgetIdempotencyKeys(ctx, time.Now())
-			if busy, err = busy || more && tidyErr == nil, errors.Join(err, tidyErr); !more {
-				tidied = time.Now()
-			}
-		}
 		wait := pollEvery
 		switch {
 		case ctx.Err() != nil:

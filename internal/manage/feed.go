@@ -59,8 +59,12 @@ func (s *Session) Events(ctx context.Context, query EventQuery, page store.Page)
 			page.After = &store.Cursor{int64(after), int64(query.EventFilter.Account)}
 		}
 	}
+	read := s.store.ListEvents
+	if after != 0 {
+		read = s.readOn
+	}
 	if query.Wait == 0 {
-		return s.store.ListEvents(ctx, query.EventFilter, page)
+		return read(ctx, query.EventFilter, page)
 	}
 	if query.Wait > MaxWait {
 		return events, webhook.Invalid("wait", "must be at most %s", webhook.Duration(MaxWait))
@@ -72,12 +76,22 @@ func (s *Session) Events(ctx context.Context, query EventQuery, page store.Page)
 	defer reader.Close()
 	for deadline, news := time.Now().Add(query.Wait), true; news; {
 		reader.Take(0)
-		if events, err = s.store.ListEvents(ctx, query.EventFilter, page); err != nil || len(events.Items) > 0 {
+		if events, err = read(ctx, query.EventFilter, page); err != nil || len(events.Items) > 0 {
 			break
 		}
 		if news, err = s.await(ctx, reader, deadline); errors.Is(err, ErrFeedClosed) {
 			err = nil
 		}
+	}
+	return events, err
+}
+
+// readOn lists the events after the page's cursor, or refuses if some are gone. It
+// looks afterwards, so that a purge in between cannot make it skip any.
+func (s *Session) readOn(ctx context.Context, filter store.EventFilter, page store.Page) (store.List[*webhook.Event], error) {
+	events, err := s.store.ListEvents(ctx, filter, page)
+	if err == nil {
+		err = s.store.CheckWhole(ctx, filter.Account, webhook.Stamp(page.After[0]))
 	}
 	return events, err
 }
@@ -132,10 +146,13 @@ func (s *Session) OpenStream(ctx context.Context, query EventQuery) (*Stream, er
 	}
 	stream := &Stream{session: s, reader: reader, filter: query.EventFilter, after: after, behind: after != 0}
 	if stream.filter.MaxBytes = streamPageBytes; after == 0 {
-		if stream.after, err = s.store.LastEvent(ctx, stream.filter.Account); err != nil {
-			reader.Close()
-			return nil, err
-		}
+		stream.after, err = s.store.LastEvent(ctx, stream.filter.Account)
+	} else {
+		err = s.store.CheckWhole(ctx, stream.filter.Account, after)
+	}
+	if err != nil {
+		reader.Close()
+		return nil, err
 	}
 	return stream, nil
 }
@@ -180,7 +197,7 @@ func (f *Stream) read(ctx context.Context) ([]*webhook.Event, error) {
 		return nil, err
 	}
 	page := store.Page{Limit: streamPage, Ascending: true, After: &store.Cursor{int64(f.after), int64(f.filter.Account)}}
-	events, err := st.ListEvents(ctx, f.filter, page)
+	events, err := f.session.readOn(ctx, f.filter, page)
 	if err != nil {
 		return nil, err
 	}

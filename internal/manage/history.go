@@ -161,7 +161,9 @@ func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.P
 			}
 		}
 		event, err := s.store.Event(ctx, webhook.ID{Stamp: a.Event, Account: a.ID.Account})
-		if err != nil {
+		if webhook.HasCode(err, webhook.CodeNotFound) {
+			continue // retention has just taken it
+		} else if err != nil {
 			return result, err
 		}
 		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.SentAt()}

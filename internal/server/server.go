@@ -181,6 +181,7 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 	var workers sync.WaitGroup
 	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	workers.Go(func() { runner.Run(working) })
+	workers.Go(func() { jobs.Tidy(working, s.store, s.config.Retention.Std()) })
 	workers.Go(func() { charts.Run(working) })
 	workers.Go(func() { notifier.Run(working) })
 	workers.Go(func() { s.service.KeepAsking(working) })

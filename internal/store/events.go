@@ -128,25 +128,3 @@ func (s *Store) events(q reader, ids []webhook.ID) ([]*webhook.Event, error) {
 	})
 	return events, err
 }
-
-// ForgetIdempotencyKeys removes some keys that are past their window, and
-// reports whether more may be left.
-func (s *Store) ForgetIdempotencyKeys(ctx context.Context, now time.Time) (more bool, err error) {
-	oldest := webhook.StampAt(now.Add(-webhook.IdempotencyWindow))
-	args, err := collect(s.db.reader(ctx), stmt("SELECT account, key, event FROM idempotency_keys WHERE event < ? ORDER BY event LIMIT ?", oldest, stepRows),
-		func(r row) (values, error) {
-			var account, event int64
-			var key string
-			err := r.Scan(&account, &key, &event)
-			return values{account, key, event}, err
-		})
-	if err != nil || len(args) == 0 {
-		return false, err
-	}
-	return true, s.write(ctx, func(c *change) error {
-		c.tx.apply(deleteIdempotency, args, nil)
-		return nil
-	})
-}
-
-var deleteIdempotency = &bulk{statement: "DELETE FROM idempotency_keys WHERE account = ? AND key = ? AND event = ?"}

@@ -93,6 +93,20 @@ func (c *change) replay(account *webhook.Account, endpoint webhook.ID, events []
 	if ep == nil || ep.Status == webhook.Disabled {
 		return 0, nil
 	}
+	// Retention may have taken an event since it was found.
+	var ids []webhook.Stamp
+	for _, e := range events {
+		ids = append(ids, e.id)
+	}
+	events = nil
+	c.tx.lookup(selectHead, eventArgs(ids, endpoint.Account), func(r row) error {
+		e, err := scanHead(r)
+		events = append(events, e)
+		return err
+	})
+	if err := c.tx.flush(); err != nil {
+		return 0, err
+	}
 	standings, err := c.standings(ep, events)
 	if err != nil {
 		return 0, err

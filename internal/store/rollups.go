@@ -84,20 +84,12 @@ func (s *Store) Rollups(ctx context.Context, buckets []Bucket) (map[Bucket]Rollu
 
 // ForgetRollups removes a span's rollups from before a time, in small steps.
 func (s *Store) ForgetRollups(ctx context.Context, span time.Duration, before time.Time) error {
-	for {
-		args, err := collect(s.db.reader(ctx), stmt("SELECT start, endpoint FROM rollups WHERE span = ? AND start < ? ORDER BY start, endpoint LIMIT ?",
-			int64(span/time.Second), millis(before), stepRows), func(r row) (values, error) {
-			b := Bucket{Span: span}
-			err := r.Scan(&b.Start, &b.Endpoint.Stamp)
-			return b.key(), err
-		})
-		if err != nil || len(args) == 0 {
-			return err
-		}
-		if err := s.applyAll(ctx, deleteRollup, args); err != nil {
-			return err
-		}
-	}
+	find := stmt("SELECT start, endpoint FROM rollups WHERE span = ? AND start < ? ORDER BY start, endpoint LIMIT ?", int64(span/time.Second), millis(before), stepRows)
+	return s.deleteFound(ctx, deleteRollup, find, func(r row) (values, error) {
+		b := Bucket{Span: span}
+		err := r.Scan(&b.Start, &b.Endpoint.Stamp)
+		return b.key(), err
+	})
 }
 
 // Backlogged is an endpoint with deliveries waiting.

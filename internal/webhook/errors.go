@@ -24,6 +24,7 @@ const (
 	CodeForbidden           Code = "forbidden"
 	CodeNotFound            Code = "not_found"
 	CodeMethod              Code = "method_not_allowed"
+	CodeGone                Code = "gone"
 	CodeConflict            Code = "conflict"
 	CodeIdempotencyConflict Code = "idempotency_conflict"
 	CodeRateLimited         Code = "rate_limited"
@@ -37,6 +38,7 @@ var statuses = map[Code]int{
 	CodeForbidden:           http.StatusForbidden,
 	CodeNotFound:            http.StatusNotFound,
 	CodeMethod:              http.StatusMethodNotAllowed,
+	CodeGone:                http.StatusGone,
 	CodeConflict:            http.StatusConflict,
 	CodeIdempotencyConflict: http.StatusConflict,
 	CodeTooLarge:            http.StatusRequestEntityTooLarge,

@@ -11,6 +11,7 @@ CREATE TABLE accounts (
     name       TEXT COLLATE "C" NOT NULL,
     version    BIGINT NOT NULL DEFAULT 0, -- of its settings and endpoints
     last_event BIGINT NOT NULL DEFAULT 0,
+    purged     BIGINT NOT NULL DEFAULT 0, -- its newest event that retention has taken
     paused     BIGINT NOT NULL DEFAULT 0,
     profile    TEXT NOT NULL DEFAULT ''
 );

@@ -11,6 +11,7 @@ CREATE TABLE accounts (
     name       TEXT NOT NULL,
     version    INTEGER NOT NULL DEFAULT 0, -- of its settings and endpoints
     last_event INTEGER NOT NULL DEFAULT 0,
+    purged     INTEGER NOT NULL DEFAULT 0, -- its newest event that retention has taken
     paused     INTEGER NOT NULL DEFAULT 0,
     profile    TEXT NOT NULL DEFAULT ''
 ) STRICT;
