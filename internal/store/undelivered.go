@@ -32,24 +32,28 @@ func (s *Store) undeliveredSources(q reader, filter EventFilter, page Page) ([]s
 		return deliverySources(HistoryFilter{Account: filter.Account, State: &state, Since: filter.Since, Until: filter.Until}, order, page)[0]
 	}
 	sources := []source{inState(webhook.Pending), inState(webhook.Failed), inState(webhook.Skipped)}
-	types, err := s.typesToRead(q, filter, sources[1:])
+	types, err := s.typesToRead(q, filter, sources)
 	if err != nil {
 		return nil, err
-	}
-	if types != nil {
-		sources = sources[:1]
 	}
 	for i := range sources {
 		sources[i].where.join(ofType("type || ''", filter.Type))
 	}
+	if types != nil {
+		sources = nil
+	}
 	for _, name := range types {
-		src := source{table: "deliveries", index: "deliveries_undelivered_by_type", prefix: []equal{{"type", name}}, order: order, page: page}
-		src.where = within("event", filter.Since, filter.Until)
-		src.where.join(page.after(order...))
-		if src.where.and("state > 1"); filter.Account != 0 {
-			src.where.and("account + 0 = ?", filter.Account)
+		for _, by := range [...]struct{ table, index, partial string }{
+			{"queue", "queue_by_type", "class > 0 AND type <> ''"}, {"deliveries", "deliveries_undelivered_by_type", "state > 1"},
+		} {
+			src := source{table: by.table, index: by.index, prefix: []equal{{"type", name}}, order: order, page: page}
+			src.where = within("event", filter.Since, filter.Until)
+			src.where.join(page.after(order...))
+			if src.where.and(by.partial); filter.Account != 0 {
+				src.where.and("account + 0 = ?", filter.Account)
+			}
+			sources = append(sources, src)
 		}
-		sources = append(sources, src)
 	}
 	for i := range sources {
 		src := &sources[i]
@@ -60,12 +64,12 @@ func (s *Store) undeliveredSources(q reader, filter EventFilter, page Page) ([]s
 	return sources, nil
 }
 
-// typesToRead returns nil if reading through the ended deliveries costs less than going by their types.
-func (s *Store) typesToRead(q reader, filter EventFilter, ended []source) ([]string, error) {
+// typesToRead returns nil if reading through all of them costs less than going by their types.
+func (s *Store) typesToRead(q reader, filter EventFilter, all []source) ([]string, error) {
 	if filter.Type == "" || filter.Type == "*" {
 		return nil, nil
 	}
-	if few, err := s.fewerThan(q, ended, fewProbes); few || err != nil {
+	if few, err := s.fewerThan(q, all, fewProbes); few || err != nil {
 		return nil, err
 	}
 	types, err := s.typesOf(q, filter.Type)

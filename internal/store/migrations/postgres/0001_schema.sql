@@ -126,8 +126,10 @@ CREATE TABLE queue (
     pulled    BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (event, endpoint, queued_at)
 );
+-- The partial indexes also keep PostgreSQL from choosing them for other statements.
 CREATE INDEX queue_by_endpoint ON queue (endpoint, event);
 CREATE INDEX queue_by_due ON queue (endpoint, class, due, event) WHERE class < 7;
+CREATE INDEX queue_by_type ON queue (type, event, account) WHERE class > 0 AND type <> '';
 CREATE INDEX queue_by_key ON queue (endpoint, order_key, class, event) WHERE order_key <> '';
 
 -- State 1 is succeeded, 2 failed and 3 skipped. A row with a status holds its own first attempt.
