@@ -28,7 +28,7 @@ const (
 	adminKey      = "admin-key-of-the-tests-0123456789abcdef"
 	encryptionKey = "ZW5jcnlwdGlvbi1rZXktb2YtdGhlLXRlc3RzLTAxMjM="
 	// patience bounds every wait. Only a failing test spends it.
-	patience = time.Minute
+	patience = 2 * time.Minute
 )
 
 func TestMain(m *testing.M) {

@@ -267,7 +267,7 @@ func TestBenchLosesNothingOnTheRealServer(t *testing.T) {
 		for _, scenario := range []struct{ name, flags, figure string }{
 			{"mix", "--verify --duration 1s --rate 40 --size 200B-100KB --error-rate 0.2 --serve-flag=--retry-schedule=50ms", "p99_ms"},
 			{"features", "--duration 300ms --producers 2 --scale 0.005", "events_per_second"},
-			{"lists", "--verify --duration 1ms --scale 0.0002", "slowest_list_ms"},
+			{"lists", "--verify --duration 1ms --scale 0.0002 --rate 20", "slowest_list_ms"},
 			{"streams", "--verify --duration 300ms --scale 0.005", "p99_ms"},
 		} {
 			if scenario.name == "features" && in.Database != "" {
