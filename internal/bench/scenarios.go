@@ -230,6 +230,10 @@ func mixBesideIdleEndpoints(ctx context.Context, c *Command) ([]result, error) {
 		if _, err := t.addFleet(ctx, fleetPlan{name: "unused", accounts: half}); err != nil {
 			return err
 		}
+		// A server keeps an endpoint at hand for a minute after its last use.
+		if err := t.wait(ctx, "letting them go idle", time.Duration(t.scaled(45_000))*time.Millisecond); err != nil {
+			return err
+		}
 		if err := t.measureIdle(ctx); err != nil {
 			return err
 		}

@@ -4,74 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
-
-// cacheGeneration bounds the cache: it holds two generations of this many
-// accounts and endpoints together.
-const cacheGeneration = 100_000
-
-// accountCache holds the settings that publishing matches against. An entry may
-// be stale: the commit compares its version with the row's.
-type accountCache struct {
-	mu         sync.Mutex
-	young, old map[webhook.AccountKey]*webhook.Account
-	weight     int // of young
-}
-
-func (c *accountCache) get(key webhook.AccountKey) *webhook.Account {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	account := c.young[key]
-	if account == nil {
-		if account = c.old[key]; account != nil {
-			c.add(account)
-		}
-	}
-	return account
-}
-
-// put keeps account, unless a newer version is there.
-func (c *accountCache) put(account *webhook.Account) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, other := range [...]*webhook.Account{c.young[account.Key], c.old[account.Key]} {
-		if other != nil && other.Version > account.Version {
-			return
-		}
-	}
-	c.add(account)
-}
-
-func (c *accountCache) add(account *webhook.Account) {
-	c.remove(account.Key)
-	if c.young == nil || c.weight > cacheGeneration {
-		c.young, c.old, c.weight = map[webhook.AccountKey]*webhook.Account{}, c.young, 0
-	}
-	c.young[account.Key] = account
-	c.weight += 1 + len(account.Endpoints())
-}
-
-func (c *accountCache) remove(key webhook.AccountKey) {
-	if account := c.young[key]; account != nil {
-		c.weight -= 1 + len(account.Endpoints())
-	}
-	delete(c.young, key)
-	delete(c.old, key)
-}
-
-// forget drops an entry that has proved stale.
-func (c *accountCache) forget(stale *webhook.Account) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.young[stale.Key] == stale || c.old[stale.Key] == stale {
-		c.remove(stale.Key)
-	}
-}
 
 // Account returns an account's settings, from memory if it can. One that has
 // never been used has no endpoints.
