@@ -68,9 +68,9 @@ type laneRow struct {
 
 var (
 	insertAccount  = &bulk{statement: "INSERT INTO accounts (id, name) VALUES (?, ?) ON CONFLICT DO NOTHING"}
-	lockAccount    = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", locks: true}
+	lockAccount    = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", locks: true, byID: true}
 	updateHead     = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?"}
-	selectLane     = &bulk{statement: "SELECT endpoint, sequence, proven, trouble FROM lanes WHERE endpoint = ? LIMIT 1"}
+	selectLane     = &bulk{statement: "SELECT endpoint, sequence, proven, trouble FROM lanes WHERE endpoint = ? LIMIT 1", byID: true}
 	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?"}
 	insertQueued   = &bulk{statement: `INSERT INTO queue (event, endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}

@@ -55,6 +55,8 @@ type values = []any
 type bulk struct {
 	statement string
 	locks     bool // the SELECT locks what it finds
+	// byID marks a SELECT that ends in its one argument, a primary key, and whose rows may come in any order.
+	byID bool
 }
 
 // clause is part of a statement, with its arguments.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
@@ -60,7 +61,7 @@ func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	e.writer = &sqliteTx{conn: conn, prepared: map[string]*sql.Stmt{}}
+	e.writer = &sqliteTx{conn: conn, prepared: map[string]*sql.Stmt{}, direct: map[string]driver.Stmt{}}
 	if e.checkpoints, err = startCheckpointer(ctx, e.writers, &e.writing); err != nil {
 		return nil, err
 	}
@@ -177,62 +178,4 @@ func (e *sqliteEngine) transact(_ context.Context, fn func(tx) error) error {
 	}
 	e.checkpoints.committed(t)
 	return nil
-}
-
-// sqliteTx runs every statement at once, and keeps the first error for flush.
-type sqliteTx struct {
-	conn     *sql.Conn
-	prepared map[string]*sql.Stmt
-	err      error
-}
-
-func (t *sqliteTx) prepare(statement string) *sql.Stmt {
-	prepared := t.prepared[statement]
-	if prepared == nil && t.err == nil {
-		if prepared, t.err = t.conn.PrepareContext(context.Background(), statement); t.err == nil {
-			t.prepared[statement] = prepared
-		}
-	}
-	return prepared
-}
-
-func (t *sqliteTx) query(statement string, each func(row) error, args ...any) error {
-	if prepared := t.prepare(statement); t.err == nil {
-		rows, err := prepared.Query(args...)
-		t.err = eachRow(rows, err, each)
-	}
-	return t.err
-}
-
-func (t *sqliteTx) exec(statement string, args ...any) (changed int64, err error) {
-	if prepared := t.prepare(statement); t.err == nil {
-		var result sql.Result
-		if result, t.err = prepared.Exec(args...); t.err == nil {
-			changed, t.err = result.RowsAffected()
-		}
-	}
-	return changed, t.err
-}
-
-func (t *sqliteTx) apply(stmt *bulk, args []values, changed func(int)) {
-	for i, row := range args {
-		if n, _ := t.exec(stmt.statement, row...); n > 0 && changed != nil {
-			changed(i)
-		}
-	}
-}
-
-func (t *sqliteTx) lookup(stmt *bulk, args []values, each func(row) error) {
-	for _, row := range args {
-		_ = t.query(stmt.statement, each, row...)
-	}
-}
-
-func (t *sqliteTx) flush() error { return t.err }
-
-func (t *sqliteTx) close() error {
-	for _, prepared := range t.prepared {
-		_ = prepared.Close()
-	}
-	return t.conn.Close()
 }
