@@ -40,7 +40,15 @@ type exchange struct {
 	// The transport sets these from its own goroutines.
 	writes  atomic.Int32
 	written atomic.Bool
+	reply   atomic.Int32
 }
+
+// How far the reply has come.
+const (
+	replyAwaited = iota
+	replyArriving
+	replyOver
+)
 
 // exchangeKey finds the exchange in the context of a dial that it caused.
 type exchangeKey struct{}
@@ -74,6 +82,8 @@ func (x *exchange) roundTrip(ctx context.Context, target *url.URL, header http.H
 	if err != nil {
 		return nil, err
 	}
+	x.trace.GotFirstResponseByte = x.replyBegan
+	defer x.replyEnded()
 	x.trace.GotConn = x.gotConn
 	x.trace.WroteHeaders = func() { x.writes.Add(1) }
 	x.trace.WroteRequest = func(httptrace.WroteRequestInfo) { x.written.Store(true) }
@@ -124,6 +134,20 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 	}
 	x.conn, x.reused = info.Conn.(*conn), info.Reused
 	x.conn.requests.Add(1)
+}
+
+func (x *exchange) replyBegan() {
+	x.pool.closing.RLock()
+	defer x.pool.closing.RUnlock()
+	if x.reply.CompareAndSwap(replyAwaited, replyArriving) {
+		x.pool.arriving.Add(1)
+	}
+}
+
+func (x *exchange) replyEnded() {
+	if x.reply.Swap(replyOver) == replyArriving {
+		x.pool.arriving.Add(-1)
+	}
 }
 
 func (x *exchange) leaveConn() {

@@ -33,6 +33,7 @@ type failure struct {
 var failures = []failure{
 	{lacksIPv6, webhook.Down, reasonUnreachable + " over IPv6"},
 	{is(errNoRoom), webhook.OurFault, errNoRoom.Error()},
+	{says("CloseIdleConnections"), webhook.OurFault, "the sender closed the connection to make room"},
 	{is(syscall.EMFILE, syscall.ENFILE), webhook.OurFault, "the sender has run out of file descriptors"},
 	{is(syscall.EADDRNOTAVAIL, syscall.EADDRINUSE), webhook.OurFault, "the sender has no free local port"},
 	{is(syscall.ENOBUFS, syscall.ENOMEM), webhook.OurFault, "the sender has run out of memory for connections"},

@@ -27,8 +27,9 @@ const (
 	writeBufferSize = pooledSize + 1<<10
 	readBufferSize  = 1 << 10
 
-	roomTimeout   = 500 * time.Millisecond // under the shortest timeout of an attempt
-	sweepInterval = 20 * time.Millisecond
+	roomTimeout    = 500 * time.Millisecond // under the shortest timeout of an attempt
+	sweepInterval  = 20 * time.Millisecond
+	arrivalTimeout = 50 * time.Millisecond // a reply may drip for ever
 )
 
 var (
@@ -47,6 +48,9 @@ type pool struct {
 
 	slots    chan struct{} // an item for each socket that is open or connecting
 	sweeping atomic.Bool   // idle connections have just been closed
+
+	closing  sync.RWMutex // held while idle connections are closed
+	arriving atomic.Int32 // replies that have begun, and have not been handed over
 
 	lifetime context.Context // when it ends, every connection closes
 	end      context.CancelFunc
@@ -88,7 +92,14 @@ func (p *pool) transportFor(identity webhook.TLS) (*http.Transport, error) {
 	})
 }
 
+// closeIdle first lets the replies that are arriving through. The transport calls
+// a connection idle just before it hands over its reply, and closing it then loses that.
 func (p *pool) closeIdle() {
+	p.closing.Lock()
+	defer p.closing.Unlock()
+	for giveUp := time.Now().Add(arrivalTimeout); p.arriving.Load() > 0 && time.Now().Before(giveUp); {
+		time.Sleep(time.Millisecond)
+	}
 	p.transport.CloseIdleConnections()
 	for _, transport := range p.identities.Values() {
 		transport.CloseIdleConnections()

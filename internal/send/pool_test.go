@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -196,4 +197,32 @@ func TestOpenConnectionsNeverPassTheLimit(t *testing.T) {
 		})
 	}
 	senders.Wait()
+}
+
+func TestMakingRoomLosesNoReply(t *testing.T) {
+	s, r := pair(t, plain, nil)
+	ctx, stop := context.WithCancel(t.Context())
+	var sweeper, senders sync.WaitGroup
+	sweeper.Go(func() {
+		for ctx.Err() == nil {
+			s.pool.closeIdle()
+			runtime.Gosched()
+		}
+	})
+	for range 8 {
+		m := message(t, r.URL)
+		senders.Go(func() {
+			for range 300 {
+				// On a stalled machine the wait for a reply can run out; that must not count against the endpoint.
+				if got := s.Send(t.Context(), m); got.Verdict != webhook.Accepted && got.Verdict != webhook.OurFault {
+					t.Errorf("%+v", got)
+				} else if got.Verdict == webhook.OurFault && got.Duration < arrivalTimeout {
+					t.Errorf("a reply was lost after %s", got.Duration)
+				}
+			}
+		})
+	}
+	senders.Wait()
+	stop()
+	sweeper.Wait()
 }
