@@ -20,6 +20,9 @@ type commands struct {
 	Serve      serveCommand       `cmd:"" help:"Store, sign and deliver events, and serve the API."`
 	Demo       demoCommand        `cmd:"" help:"Try the portal and the console on sample traffic."`
 	Keys       keysCommand        `cmd:"" help:"List, make and revoke API keys, straight on the database."`
+	Purge      purgeCommand       `cmd:"" help:"Remove old history and give its disk space back, now."`
+	Archive    archiveCommand     `cmd:"" help:"Search the archive, or publish from it again."`
+	Migrate    migrateCommand     `cmd:"" help:"Bring a database's schema up to date, or copy a SQLite installation into PostgreSQL."`
 	Simulate   simulateCommand    `cmd:"" help:"Play an outage on a virtual clock, beside a plain retry ladder."`
 	Bench      bench.Command      `cmd:"" help:"Measure a server under load, on this machine."`
 	BenchRelay bench.RelayCommand `cmd:"" hidden:""`

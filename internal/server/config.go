@@ -43,10 +43,12 @@ type Config struct {
 	RetrySchedule    []webhook.Duration `help:"The gaps between attempts." default:"${ladder}" env:"DOORBELL_RETRY_SCHEDULE"`
 	Timeout          webhook.Duration   `help:"How long an attempt may take." default:"15s" env:"DOORBELL_TIMEOUT"`
 	DisableAfter     webhook.Duration   `help:"Disable an endpoint that has failed for this long." default:"5d" env:"DOORBELL_DISABLE_AFTER"`
-	Retention        webhook.Duration   `help:"How long events, deliveries and attempts are kept; 0 keeps them for ever." default:"30d" env:"DOORBELL_RETENTION"`
 	MaxEndpoints     int                `help:"Endpoints for an account without a limit of its own." default:"100" env:"DOORBELL_MAX_ENDPOINTS"`
 	EndpointDefaults string             `help:"JSON fields that new endpoints start from." env:"DOORBELL_ENDPOINT_DEFAULTS" placeholder:"JSON"`
 	Paused           bool               `help:"Pause all sending, until POST /v1/sending/resume." env:"DOORBELL_PAUSED"`
+
+	History
+	Disk
 
 	BrandName            string   `help:"Your platform's name, for the portal." env:"DOORBELL_BRAND_NAME" placeholder:"NAME"`
 	BrandColor           string   `help:"Its colour, such as #4f46e5." env:"DOORBELL_BRAND_COLOR" placeholder:"HEX"`

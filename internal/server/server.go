@@ -168,6 +168,14 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 			return err
 		}
 	}
+	tidy, err := s.historyKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	watchDisk, err := s.diskWatcher()
+	if err != nil {
+		return err
+	}
 	runner := jobs.New(s.store)
 	s.store.Listen(func(changes *store.Changes) {
 		s.dispatcher.Apply(changes)
@@ -181,7 +189,8 @@ func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webho
 	var workers sync.WaitGroup
 	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	workers.Go(func() { runner.Run(working) })
-	workers.Go(func() { jobs.Tidy(working, s.store, s.config.Retention.Std()) })
+	workers.Go(func() { tidy(working) })
+	workers.Go(func() { watchDisk(working) })
 	workers.Go(func() { charts.Run(working) })
 	workers.Go(func() { notifier.Run(working) })
 	workers.Go(func() { s.service.KeepAsking(working) })

@@ -10,6 +10,8 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
+var insertAccount = &bulk{statement: "INSERT INTO accounts (id, name) VALUES (?, ?) ON CONFLICT DO NOTHING"}
+
 // Account returns an account's settings, from memory if it can. One that has
 // never been used has no endpoints.
 func (s *Store) Account(ctx context.Context, name string) (*webhook.Account, error) {

@@ -67,8 +67,7 @@ type laneRow struct {
 }
 
 var (
-	insertAccount  = &bulk{statement: "INSERT INTO accounts (id, name) VALUES (?, ?) ON CONFLICT DO NOTHING"}
-	lockAccount    = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", locks: true, byID: true}
+	lockAccount    = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", lock: "FOR UPDATE", byID: true}
 	updateHead     = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?"}
 	selectLane     = &bulk{statement: "SELECT endpoint, sequence, proven, trouble FROM lanes WHERE endpoint = ? LIMIT 1", byID: true}
 	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?"}

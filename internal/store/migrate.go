@@ -6,28 +6,52 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
-
-	"github.com/pressly/goose/v3"
+	"path"
+	"strconv"
 )
 
+// A migration's file name begins with its version. One that only the other database needs is left out.
+//
 //go:embed migrations
 var migrations embed.FS
 
-func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, folder string, options ...goose.ProviderOption) error {
-	files, err := fs.Sub(migrations, "migrations/"+folder)
+// migrate brings the schema up to date in one transaction, which prelude begins.
+// A transaction is all that a connection pooler keeps together.
+func migrate(ctx context.Context, db *sql.DB, dialect, prelude string) error {
+	files, err := fs.Glob(migrations, "migrations/"+dialect+"/*.sql")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, db, files, append(options, goose.WithTableName("doorbell_schema"))...)
+	t, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if _, err := provider.Up(ctx); err != nil {
-		return fmt.Errorf("migrating: %w", err)
+	defer func() { _ = t.Rollback() }()
+	if _, err := t.ExecContext(ctx, prelude+"CREATE TABLE IF NOT EXISTS doorbell_schema (id BIGINT, version_id BIGINT NOT NULL, is_applied BOOLEAN NOT NULL)"); err != nil {
+		return err
 	}
-	stored, known, err := provider.GetVersions(ctx)
-	if err == nil && stored > known {
-		err = fmt.Errorf("it has schema version %d, from a newer release; this one knows up to %d: upgrade Doorbell", stored, known)
+	var stored, known int
+	if err := t.QueryRowContext(ctx, "SELECT coalesce(max(version_id), 0) FROM doorbell_schema").Scan(&stored); err != nil {
+		return err
+	}
+	for _, file := range files {
+		if known, err = strconv.Atoi(path.Base(file)[:4]); err == nil && known > stored {
+			err = applyMigration(ctx, t, file, known)
+		}
+		if err != nil {
+			return fmt.Errorf("migrating to %s: %w", path.Base(file), err)
+		}
+	}
+	if stored > known {
+		return fmt.Errorf("it has schema version %d, from a newer release; this one knows up to %d: upgrade Doorbell", stored, known)
+	}
+	return t.Commit()
+}
+
+func applyMigration(ctx context.Context, t *sql.Tx, file string, version int) error {
+	script, err := migrations.ReadFile(file)
+	if err == nil {
+		_, err = t.ExecContext(ctx, fmt.Sprintf("%s\nINSERT INTO doorbell_schema (version_id, is_applied) VALUES (%d, TRUE)", script, version))
 	}
 	return err
 }

@@ -5,19 +5,10 @@ import (
 	"errors"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
-)
-
-const (
-	postgresReaders = 12
-	connectTimeout  = 5 * time.Second
 )
 
 // The queue swings between empty and millions of rows faster than statistics
@@ -29,78 +20,35 @@ const (
 		set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true),
 		set_config('plan_cache_mode', 'force_generic_plan', true)`
 	// A transaction that we have given up on must not keep its locks, nor a commit go unsynced.
-	writeSettings = plannerSettings + `, set_config('statement_timeout', '5s', true),
-		set_config('idle_in_transaction_session_timeout', '5s', true),
+	transactionSettings = `set_config('idle_in_transaction_session_timeout', '5s', true),
 		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
+	// The writer gives way to a lock that another node holds, and tries again after other work.
+	writeSettings = plannerSettings + ", " + transactionSettings + ", set_config('statement_timeout', '5s', true), set_config('lock_timeout', '100ms', true)"
 )
 
-// postgresEngine keeps a connection apart for the writer, so that readers cannot starve it.
+// postgresEngine keeps connections apart for the writer and the lease, so that readers cannot starve them.
 type postgresEngine struct {
-	readers, writer *pgxpool.Pool
-	release         func()   // the claim on the database
-	unnested        sync.Map // *bulk → string
+	readers, writer, lease *pgxpool.Pool
+	schema                 string   // quoted
+	pooled                 bool     // a session lasts only one transaction
+	unnested               sync.Map // *bulk → string
 }
 
-func openPostgres(ctx context.Context, url string, alone bool) (*postgresEngine, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		return nil, errors.New("not a valid PostgreSQL URL, such as postgres://user:password@host/database")
+// sqlState returns the code of an error from PostgreSQL, or "".
+func sqlState(err error) string {
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return failure.Code
 	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
-	}
-	if config.ConnConfig.RuntimeParams["application_name"] == "" {
-		config.ConnConfig.RuntimeParams["application_name"] = "doorbell"
-	}
-	if err := migratePostgres(ctx, config.ConnConfig); err != nil {
-		return nil, err
-	}
-	e := &postgresEngine{release: func() {}}
-	if alone {
-		if e.release, err = holdClaim(ctx, config.ConnConfig); err != nil {
-			return nil, err
-		}
-	}
-	writerConfig := config.Copy()
-	writerConfig.MaxConns, writerConfig.MinConns = 1, 0
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = postgresReaders
-	}
-	if e.readers, err = pgxpool.NewWithConfig(ctx, config); err != nil {
-		return nil, err
-	}
-	e.writer, err = pgxpool.NewWithConfig(ctx, writerConfig)
-	return e, err
-}
-
-func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
-	db := stdlib.OpenDB(*config)
-	defer func() { _ = db.Close() }()
-	if err := db.PingContext(ctx); err != nil {
-		return err
-	}
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
-	if err != nil {
-		return err
-	}
-	return migrate(ctx, goose.DialectPostgres, db, "postgres", goose.WithSessionLocker(locker))
-}
-
-func (e *postgresEngine) close() error {
-	e.readers.Close()
-	e.writer.Close()
-	e.release()
-	return nil
+	return ""
 }
 
 func (e *postgresEngine) refused(err error) bool {
-	var failure *pgconn.PgError
-	if !errors.As(err, &failure) {
-		return false
-	}
-	class := failure.Code[:2]
-	return class == "22" || class == "23" || class == "54" // data, constraints, limits
+	state := sqlState(err) // data, constraints, limits
+	return strings.HasPrefix(state, "22") || strings.HasPrefix(state, "23") || strings.HasPrefix(state, "54")
 }
+
+// gaveWay reports whether a transaction was rolled back for another's locks, and can run again.
+func gaveWay(err error) bool { return sqlState(err) == "55P03" || sqlState(err) == "40P01" }
 
 // top writes the index's prefix as ranges and sorts by it, which leaves the
 // planner no other index that gives the order.
@@ -144,6 +92,12 @@ func (r postgresReader) queryEach(stmt *bulk, args []values, each func(row) erro
 func (r postgresReader) query(statement string, each func(row) error, args ...any) error {
 	ctx, cancel := context.WithTimeout(r.ctx, readTimeout)
 	defer cancel()
+	if r.engine.pooled {
+		return r.engine.run(ctx, r.engine.readers, plannerSettings, func(t tx) error {
+			t.(*postgresTx).batch.Queue(numbered(statement, "$"), args...).Query(eachOf(each))
+			return nil
+		})
+	}
 	batch := &pgx.Batch{}
 	batch.Queue(plannerSettings)
 	batch.Queue(numbered(statement, "$"), args...).Query(eachOf(each))
@@ -164,20 +118,42 @@ func eachOf(each func(row) error) func(pgx.Rows) error {
 func (e *postgresEngine) transact(ctx context.Context, fn func(tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	conn, err := e.writer.Acquire(ctx)
+	return e.run(ctx, e.writer, writeSettings, fn)
+}
+
+// transactApart leaves the planner as it is, and the time to ctx.
+func (e *postgresEngine) transactApart(ctx context.Context, fn func(tx) error) error {
+	return e.run(ctx, e.readers, "SELECT "+transactionSettings, fn)
+}
+
+func (e *postgresEngine) run(ctx context.Context, pool *pgxpool.Pool, settings string, fn func(tx) error) error {
+	conn, err := pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release() // which closes a connection that is still in a transaction
 	t := &postgresTx{ctx: ctx, engine: e, conn: conn, batch: &pgx.Batch{}}
-	t.batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	t.batch.Queue(writeSettings)
-	if err = fn(t); err == nil {
+	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	if e.pooled {
+		// This goes ahead, since a batch's statements are parsed before its first one runs.
+		_, err = conn.Exec(ctx, begin+"; SET LOCAL search_path = "+e.schema+"; "+settings)
+	} else {
+		t.batch.Queue(begin)
+		t.batch.Queue(settings)
+	}
+	if err == nil {
+		err = fn(t)
+	}
+	if err == nil {
 		t.batch.Queue("COMMIT")
 		err = t.flush()
 	}
 	if err != nil && conn.Conn().PgConn().TxStatus() != 'I' {
 		_, _ = conn.Exec(ctx, "ROLLBACK")
+	}
+	if sqlState(err) == "25006" { // it has become a standby
+		pool.Reset()
+		e.readers.Reset()
 	}
 	return err
 }

@@ -17,7 +17,7 @@ var markPurged = &bulk{statement: "UPDATE accounts SET purged = ? WHERE id = ? A
 // Purge removes, in small steps, the events from before a time with their
 // deliveries and attempts, and the jobs that had finished by then. An event
 // that a delivery still waits on stays.
-func (s *Store) Purge(ctx context.Context, before time.Time) error {
+func (s *Store) Purge(ctx context.Context, before time.Time, _ Archiver) error {
 	for after := webhook.Stamp(0); ; {
 		ids, err := collect(s.db.reader(ctx), stmt("SELECT id FROM events WHERE id > ? AND id < ? ORDER BY id LIMIT ?", after, webhook.StampAt(before), stepRows), scalar[webhook.Stamp])
 		if err != nil {

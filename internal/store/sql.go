@@ -14,6 +14,8 @@ type engine interface {
 	reader(ctx context.Context) reader
 	// transact runs fn in one synced transaction. Only the writer calls it.
 	transact(ctx context.Context, fn func(tx) error) error
+	// transactApart is transact for upkeep, which on PostgreSQL runs beside the writer.
+	transactApart(ctx context.Context, fn func(tx) error) error
 	// top returns a statement for the first rows of src.
 	top(src source) clause
 	// refused reports whether err was caused by the data, so that trying again is useless.
@@ -54,7 +56,7 @@ type values = []any
 // or a SELECT, UPDATE or DELETE that finds at most one row.
 type bulk struct {
 	statement string
-	locks     bool // the SELECT locks what it finds
+	lock      string // how the SELECT locks what it finds, where rows have locks
 	// byID marks a SELECT that ends in its one argument, a primary key, and whose rows may come in any order.
 	byID bool
 }

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
@@ -54,7 +53,7 @@ func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
 			_ = e.writers.Close()
 		}
 	}()
-	if err := migrate(ctx, goose.DialectSQLite3, e.writers, "sqlite"); err != nil {
+	if err := migrate(ctx, e.writers, "sqlite", ""); err != nil {
 		return nil, err
 	}
 	conn, err := e.writers.Conn(ctx)
@@ -156,6 +155,10 @@ func eachRow(rows *sql.Rows, err error, each func(row) error) error {
 		}
 	}
 	return rows.Err()
+}
+
+func (e *sqliteEngine) transactApart(ctx context.Context, fn func(tx) error) error {
+	return e.transact(ctx, fn)
 }
 
 // transact does not watch ctx: a local transaction is short, and cannot be cut off.

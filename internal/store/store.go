@@ -46,7 +46,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s := &Store{ladder: config.Ladder}
 	var err error
 	if config.URL != "" {
-		s.db, err = openPostgres(ctx, config.URL, !config.Visiting)
+		s.db, err = openPostgres(ctx, config.URL)
 	} else {
 		s.db, err = openSQLite(ctx, config.Path)
 	}

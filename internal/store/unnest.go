@@ -43,10 +43,7 @@ func (e *postgresEngine) unnest(stmt *bulk, sample values) string {
 	case "DELETE":
 		text = joined(words[2], "USING")
 	default:
-		if stmt.locks {
-			text += " FOR UPDATE"
-		}
-		text = "SELECT found.* FROM " + input + ", LATERAL (" + text + ") found"
+		text = "SELECT found.* FROM " + input + ", LATERAL (" + text + " " + stmt.lock + ") found"
 	}
 	e.unnested.Store(stmt, text)
 	return text

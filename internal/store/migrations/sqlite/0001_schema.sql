@@ -1,4 +1,3 @@
--- +goose Up
 -- Times are Unix milliseconds. Ids are stamps: milliseconds above a 16-bit counter.
 
 CREATE TABLE installation (

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+const (
+	postgresReaders = 12
+	connectTimeout  = 5 * time.Second
+	// writerName marks the connections whose transactions are short, so that another node may end a long one.
+	writerName = "doorbell writer"
+)
+
+// findSchema keeps an installation where it is. A new one gets a schema of its own, if we may have one.
+const findSchema = `SELECT coalesce(
+	(SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass('doorbell_schema')),
+	quote_ident(nullif(current_schema(), 'public')),
+	CASE WHEN to_regnamespace('doorbell') IS NOT NULL OR has_database_privilege(current_database(), 'CREATE') THEN 'doorbell' END,
+	'public')`
+
+func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, errors.New("not a valid PostgreSQL URL, such as postgres://user:password@host/database")
+	}
+	conn := config.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "doorbell")
+	if conn.ValidateConnect == nil {
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // of several hosts, the primary
+	}
+	// A pooler would refuse the parameter.
+	schema, _, _ := strings.Cut(conn.RuntimeParams["search_path"], ",")
+	delete(conn.RuntimeParams, "search_path")
+
+	e := &postgresEngine{schema: strings.TrimSpace(schema)}
+	if err := e.setUp(ctx, *conn); err != nil {
+		return nil, err
+	}
+	if !e.pooled {
+		conn.RuntimeParams["search_path"] = e.schema
+	} else if !strings.Contains(url, "default_query_exec_mode") {
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	writer := config.Copy()
+	writer.MaxConns, writer.MinConns, writer.ConnConfig.RuntimeParams["application_name"] = 1, 0, writerName
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = postgresReaders
+	}
+	if e.readers, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	if e.lease, err = pgxpool.NewWithConfig(ctx, writer.Copy()); err != nil {
+		return nil, err
+	}
+	e.writer, err = pgxpool.NewWithConfig(ctx, writer)
+	return e, err
+}
+
+// setUp learns whether there is a pooler and where the tables are, and migrates them.
+func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig) error {
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	var greetedAs, backend uint32
+	db := stdlib.OpenDB(config, stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error {
+		greetedAs = conn.PgConn().PID()
+		return nil
+	}))
+	defer func() { _ = db.Close() }()
+	if err := db.QueryRowContext(ctx, "SELECT pg_backend_pid()").Scan(&backend); err != nil {
+		return err
+	}
+	// A pooler makes up the process id that it greets with.
+	if e.pooled = backend != greetedAs; e.schema == "" {
+		if err := db.QueryRowContext(ctx, findSchema).Scan(&e.schema); err != nil {
+			return err
+		}
+	}
+	var name string
+	if err := db.QueryRowContext(ctx, "SELECT (parse_ident($1))[1]", e.schema).Scan(&name); err != nil {
+		return fmt.Errorf("search_path: %w", err)
+	}
+	e.schema = pgx.Identifier{name}.Sanitize()
+	// CREATE SCHEMA needs the right to create one even where it exists.
+	return migrate(ctx, db, "postgres", fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '1min'; SET LOCAL statement_timeout = 0;
+		SELECT pg_advisory_xact_lock(hashtext('doorbell'), hashtext(%s));
+		DO %s; SET LOCAL search_path = %s;`, literal(name),
+		literal(fmt.Sprintf("BEGIN IF to_regnamespace(%s) IS NULL THEN CREATE SCHEMA %s; END IF; END", literal(e.schema), e.schema)), e.schema))
+}
+
+func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func (e *postgresEngine) close() error {
+	e.readers.Close()
+	e.lease.Close()
+	e.writer.Close()
+	return nil
+}
