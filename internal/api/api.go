@@ -26,6 +26,8 @@ type Config struct {
 	Meta      Meta
 	// Ready reports why the server cannot take work.
 	Ready func(context.Context) error
+	// ProbesOnly leaves out all that a node without the API role does not serve.
+	ProbesOnly bool
 }
 
 type api struct {
@@ -55,6 +57,12 @@ type route struct {
 // New returns the API's routes, and a function that gives their OpenAPI document.
 func New(config Config) (*http.ServeMux, func() ([]byte, error)) {
 	a := &api{Config: config, mux: http.NewServeMux(), bodies: semaphore.NewWeighted(maxBodiesBytes)}
+	if a.probeRoutes(); config.ProbesOnly {
+		a.mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) {
+			writeProblem(w, request, webhook.Refuse(webhook.CodeNotFound, "", "this node only sends; call one whose --roles has api"))
+		})
+		return a.mux, nil
+	}
 	a.publishRoutes()
 	a.eventRoutes()
 	a.endpointRoutes()
@@ -65,6 +73,7 @@ func New(config Config) (*http.ServeMux, func() ([]byte, error)) {
 	a.keyRoutes()
 	a.linkRoutes()
 	a.catalogRoutes()
+	a.statusRoutes()
 	a.serverRoutes()
 	a.document = sync.OnceValues(a.openAPI)
 	a.mux.HandleFunc("/", a.noRoute)

@@ -26,7 +26,7 @@ type Probe struct {
 	Status string `json:"status"`
 }
 
-func (a *api) serverRoutes() {
+func (a *api) probeRoutes() {
 	add(a, route{method: http.MethodGet, path: "/healthz", id: "getLiveness", public: true, summary: "200 while the process runs."},
 		func(*call) (Probe, error) { return Probe{"ok"}, nil })
 
@@ -36,7 +36,9 @@ func (a *api) serverRoutes() {
 			defer cancel()
 			return Probe{"ok"}, a.Ready(ctx)
 		})
+}
 
+func (a *api) serverRoutes() {
 	add(a, route{method: http.MethodGet, path: "/v1/meta", id: "getMeta", public: true, summary: "Read the server's version and defaults."},
 		func(*call) (Meta, error) { return a.Meta, nil })
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -22,11 +23,12 @@ type Catalog struct {
 	store   *store.Store
 	writing sync.Mutex
 	entries atomic.Pointer[map[string]*entry]
+	stale   chan struct{}
 }
 
 // Load reads the catalog. Schemas are compiled when they are first used.
 func Load(ctx context.Context, st *store.Store) (*Catalog, error) {
-	c := &Catalog{store: st}
+	c := &Catalog{store: st, stale: make(chan struct{}, 1)}
 	return c, c.reload(ctx)
 }
 
@@ -41,6 +43,33 @@ func (c *Catalog) reload(ctx context.Context) error {
 	}
 	c.entries.Store(&entries)
 	return nil
+}
+
+// Hear is the store's listener.
+func (c *Catalog) Hear(changes *store.Changes) {
+	if changes.CatalogStale || changes.Uncertain {
+		select {
+		case c.stale <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// KeepFresh takes in what other nodes change, until ctx ends.
+func (c *Catalog) KeepFresh(ctx context.Context) {
+	for again := (<-chan time.Time)(nil); ; {
+		select {
+		case <-c.stale:
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
+		c.writing.Lock()
+		if again = nil; c.reload(ctx) != nil {
+			again = time.After(time.Second)
+		}
+		c.writing.Unlock()
+	}
 }
 
 // Type returns a type, or nil. It must not be changed.

@@ -19,6 +19,7 @@ import (
 type commands struct {
 	Serve      serveCommand       `cmd:"" help:"Store, sign and deliver events, and serve the API."`
 	Demo       demoCommand        `cmd:"" help:"Try the portal and the console on sample traffic."`
+	Status     statusCommand      `cmd:"" help:"Show the nodes, their shards and the backlog."`
 	Keys       keysCommand        `cmd:"" help:"List, make and revoke API keys, straight on the database."`
 	Purge      purgeCommand       `cmd:"" help:"Remove old history and give its disk space back, now."`
 	Archive    archiveCommand     `cmd:"" help:"Search the archive, or publish from it again."`

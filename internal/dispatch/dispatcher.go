@@ -5,7 +5,6 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,12 +13,6 @@ import (
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
-)
-
-const (
-	sweepEvery = time.Minute
-	// lateCommit is how long after its answer was lost a commit may still land.
-	lateCommit = 6 * time.Second
 )
 
 // Dispatcher is safe for concurrent use.
@@ -32,7 +25,9 @@ type Dispatcher struct {
 	timer     *time.Timer
 	timerAt   time.Time
 	stopping  bool
-	pauses    int // how many pauses and resumptions have been heard of
+	serving   *webhook.Shards // as the scheduler was last told
+	unswept   webhook.Shards  // may have deliveries that no lane knows of
+	pauses    int             // how many pauses and resumptions have been heard of
 
 	ctx         context.Context
 	cancel      context.CancelFunc
@@ -42,7 +37,7 @@ type Dispatcher struct {
 	idleWorkers atomic.Int32
 	reads       chores
 	writes      chores
-	uncertain   chan struct{}
+	sweepNow    chan struct{}
 }
 
 // New returns a dispatcher that takes what [Dispatcher.Apply] hands it.
@@ -51,10 +46,11 @@ func New(ctx context.Context, config lane.Config, st *store.Store, sender *send.
 	if err != nil {
 		return nil, err
 	}
-	d := &Dispatcher{store: st, sender: sender, handOver: make(chan *lane.Flight), uncertain: make(chan struct{}, 1)}
+	d := &Dispatcher{store: st, sender: sender, handOver: make(chan *lane.Flight), sweepNow: make(chan struct{}, 1), serving: &webhook.Shards{}}
 	d.ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.reads, d.writes = chores{ctx: d.ctx, workers: &d.background}, chores{ctx: d.ctx, workers: &d.background}
 	d.scheduler = lane.New(config, effects{d})
+	d.scheduler.Serve(time.Now(), *d.serving)
 	d.scheduler.Pause(time.Now(), paused)
 	d.timer = time.AfterFunc(time.Hour, func() {
 		d.with(func(now time.Time) {
@@ -74,6 +70,7 @@ func (d *Dispatcher) with(fn func(now time.Time)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
+	d.followLease(now)
 	fn(now)
 	if next := d.scheduler.NextTick(); !d.stopping && !next.IsZero() && (d.timerAt.IsZero() || next.Before(d.timerAt)) {
 		d.timerAt = next
@@ -81,15 +78,35 @@ func (d *Dispatcher) with(fn func(now time.Time)) {
 	}
 }
 
+// followLease comes before all that could start a request, so a node that wakes from a freeze starts none.
+func (d *Dispatcher) followLease(now time.Time) {
+	before := d.serving
+	if d.serving = d.store.Lease().ServingAt(now); d.serving == before || *d.serving == *before {
+		return
+	}
+	d.scheduler.Serve(now, *d.serving)
+	var gained webhook.Shards
+	for shard := range gained {
+		gained[shard] = d.serving[shard] && !before[shard]
+	}
+	d.sweepSoon(gained)
+}
+
+// LeaseChanged has the lanes follow the store's lease now.
+func (d *Dispatcher) LeaseChanged() { d.with(func(time.Time) {}) }
+
+// Occupied returns the shards that still have a lane.
+func (d *Dispatcher) Occupied() (shards webhook.Shards) {
+	d.with(func(time.Time) { shards = d.scheduler.Occupied() })
+	return shards
+}
+
 // Apply is the store's listener.
 func (d *Dispatcher) Apply(changes *store.Changes) {
-	if changes.Uncertain {
-		select {
-		case d.uncertain <- struct{}{}:
-		default:
-		}
-	}
 	d.with(func(now time.Time) {
+		if changes.Uncertain {
+			d.sweepSoon(webhook.AllShards)
+		}
 		if changes.Paused != nil && !d.stopping {
 			d.pauses++
 			d.scheduler.Pause(now, *changes.Paused)
@@ -109,53 +126,16 @@ func (d *Dispatcher) Apply(changes *store.Changes) {
 	})
 }
 
-// sweepAlways finds what no hand-off brought: at the start, after a commit
-// whose answer was lost, and now and then in case.
-func (d *Dispatcher) sweepAlways() {
-	for wait := time.Duration(0); ; {
-		select {
-		case <-d.ctx.Done():
-			return
-		case <-time.After(wait):
-			wait = sweepEvery
-		case <-d.uncertain:
-			wait = lateCommit
-		}
-		err := d.store.Sweep(d.ctx, func(route webhook.Route, positions []webhook.Position) {
-			d.with(func(now time.Time) {
-				for _, at := range positions {
-					d.scheduler.Note(now, route, at)
-				}
-			})
-			// A change that committed before the lane was open has not reached it.
-			if account, err := d.store.CurrentAccount(d.ctx, route.Account.Key); err == nil {
-				d.with(func(now time.Time) { d.scheduler.Configure(now, account) })
-			}
-		})
-		if err = errors.Join(err, d.rereadPause()); err != nil && d.ctx.Err() == nil {
-			slog.Warn("cannot read the queue", "error", err)
-			wait = chorePause
-		}
-	}
-}
-
-// rereadPause catches up with a pause or resumption whose commit went unanswered.
-func (d *Dispatcher) rereadPause() error {
-	var heard int
-	d.with(func(time.Time) { heard = d.pauses })
-	paused, err := d.store.Paused(d.ctx)
-	d.with(func(now time.Time) {
-		if err == nil && heard == d.pauses && !d.stopping {
-			d.scheduler.Pause(now, paused)
-		}
-	})
-	return err
-}
-
 // Status describes an endpoint's lane.
 func (d *Dispatcher) Status(endpoint *webhook.Endpoint) (status lane.Status) {
 	d.with(func(time.Time) { status = d.scheduler.Status(endpoint) })
 	return status
+}
+
+// Notable describes up to most of the lanes that have something to show.
+func (d *Dispatcher) Notable(most int) (lanes map[webhook.Stamp]lane.Status) {
+	d.with(func(now time.Time) { lanes = d.scheduler.Notable(now, most) })
+	return lanes
 }
 
 // Open returns how many requests are open.

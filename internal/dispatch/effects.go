@@ -55,6 +55,7 @@ func (d *Dispatcher) attempt(f *lane.Flight) *webhook.Attempt {
 		Revision: f.Endpoint.Version,
 		Sequence: delivery.Sequence,
 		Trigger:  f.Trigger,
+		Fence:    d.store.Fence(f.Endpoint.ID.Account),
 	}
 	attempt.Lag = now.Truncate(time.Millisecond).Sub(attempt.ID.Stamp.Time())
 	event := delivery.Payload
@@ -95,8 +96,9 @@ func (e effects) Save(endpoint webhook.ID, condition webhook.Condition, notice *
 }
 
 func (e effects) Expire(endpoint webhook.ID, queuedBefore time.Time, why webhook.Reason) {
+	fence := e.store.Fence(endpoint.Account)
 	e.writes.add(func(ctx context.Context) error {
-		err := e.store.Expire(ctx, endpoint, queuedBefore, why)
+		err := e.store.Expire(ctx, endpoint, fence, queuedBefore, why)
 		if err == nil {
 			e.with(func(now time.Time) { e.scheduler.Expired(now, endpoint, why) })
 		}

@@ -93,12 +93,11 @@ func TestTheFirstRunNeedsNoSettings(t *testing.T) {
 	}
 }
 
-func TestASecondProcessIsRefused(t *testing.T) {
-	onBoth(t, func(t *testing.T, in *installation) {
-		n := in.start()
-		refusesToStart(t, in.serveCommand(), "another doorbell is using")
-		n.publish("a", "t", "1")
-	})
+func TestASecondProcessOnSQLiteIsRefused(t *testing.T) {
+	in := onSQLite(t)
+	n := in.start()
+	refusesToStart(t, in.serveCommand(), "another doorbell is using")
+	n.publish("a", "t", "1")
 }
 
 func TestTheEncryptionKeyMustBeTheRightOne(t *testing.T) {

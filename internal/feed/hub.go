@@ -70,6 +70,11 @@ func (h *Hub) Apply(changes *store.Changes) {
 			r.wake(len(r.unread) > maxUnread || r.bytes > maxUnreadBytes)
 		}
 	}
+	for _, account := range changes.Elsewhere {
+		for r := range h.readers[account] {
+			r.wake(true)
+		}
+	}
 	if changes.Uncertain {
 		for _, readers := range h.readers {
 			for r := range readers {

@@ -10,6 +10,7 @@ import (
 const (
 	idleLife    = time.Minute
 	expiryCheck = time.Hour
+	handOverGap = 2 * time.Second
 )
 
 // lane sends to one endpoint.
@@ -96,9 +97,11 @@ func (l *lane) configure(now time.Time, next *webhook.Endpoint) {
 	}
 }
 
+func (l *lane) served() bool { return l.scheduler.serving.Has(l.endpoint.ID.Account) }
+
 // paused reports whether nothing may be sent, resends included.
 func (l *lane) paused() bool {
-	return l.scheduler.paused || l.account.settings.Paused || l.endpoint.Status == webhook.Deleted || l.endpoint.AwaitsConsent()
+	return !l.served() || l.scheduler.paused || l.account.settings.Paused || l.endpoint.Status == webhook.Deleted || l.endpoint.AwaitsConsent()
 }
 
 // active reports whether the endpoint's settings let deliveries go.
@@ -134,9 +137,13 @@ func (l *lane) review(now time.Time) {
 // tend does everything but start requests.
 func (l *lane) tend(now time.Time) {
 	b, s := &l.backlog, l.scheduler
-	if l.endpoint.Status == webhook.Deleted {
+	if l.endpoint.Status == webhook.Deleted || !l.served() {
 		b.clear()
 		b.classes[webhook.ClassManual].more = false
+	}
+	if !l.served() {
+		l.windDown(now)
+		return
 	}
 	if len(b.probes.waiting) > 0 && !l.health.BreakerOpen && !l.health.Down {
 		b.letGo(&b.probes, 0) // no probe will take it now
@@ -168,6 +175,18 @@ func (l *lane) tend(now time.Time) {
 	}
 	l.wakeAtFirstOf(now, dropAt, disableAt, l.nextExpiry, l.earliestStart(), l.health.nextProbe(), l.health.nextPrompt,
 		b.classes[webhook.ClassHighRetry].dueAt(), b.classes[webhook.ClassNormalRetry].dueAt(), b.classes[webhook.ClassLowRetry].dueAt())
+}
+
+// windDown drops a lane that another node will take up. It sits out a short
+// gap of the rate limit, of which that node knows nothing.
+func (l *lane) windDown(now time.Time) {
+	switch gap := l.nextStart.Sub(now); {
+	case !l.backlog.empty(), l.expiring, l.disabling:
+	case gap > 0 && gap <= handOverGap:
+		l.wakeAtFirstOf(now, l.nextStart)
+	default:
+		l.scheduler.drop(l)
+	}
 }
 
 func (l *lane) wakeAtFirstOf(now time.Time, times ...time.Time) {

@@ -54,6 +54,7 @@ type Scheduler struct {
 	budget   budget
 	memory   memory
 	paused   bool
+	serving  webhook.Shards
 }
 
 // New returns a scheduler with no lanes.
@@ -64,6 +65,7 @@ func New(config Config, effects Effects) *Scheduler {
 		lanes:    map[webhook.Stamp]*lane{},
 		accounts: map[webhook.AccountKey]*account{},
 		hosts:    map[string]*host{},
+		serving:  webhook.AllShards,
 	}
 	s.budget.init(config)
 	return s
@@ -168,14 +170,36 @@ func (s *Scheduler) Pause(now time.Time, paused bool) {
 	}
 }
 
+// Serve says whose deliveries are this node's to send. Other lanes start nothing
+// more, forget their queues, and go once their last outcome has been stored.
+func (s *Scheduler) Serve(now time.Time, shards webhook.Shards) {
+	s.serving = shards
+	for _, l := range inOrder(s.lanes) {
+		if !l.served() {
+			l.review(now)
+		}
+	}
+}
+
+// Occupied returns the shards that have a lane.
+func (s *Scheduler) Occupied() (shards webhook.Shards) {
+	for key := range s.accounts {
+		shards[key.Shard()] = true
+	}
+	return shards
+}
+
 // Tick does what has come due.
 func (s *Scheduler) Tick(now time.Time) { s.alarms.ring(now) }
 
 // NextTick returns when [Scheduler.Tick] next has work, or zero for never.
 func (s *Scheduler) NextTick() time.Time { return s.alarms.next() }
 
-// open returns the route's lane, or nil if its endpoint has since been deleted.
+// open returns the route's lane, or nil if its endpoint has since been deleted or is another node's.
 func (s *Scheduler) open(now time.Time, route webhook.Route) *lane {
+	if !s.serving.Has(route.Account.Key) {
+		return nil
+	}
 	s.Configure(now, route.Account)
 	if l := s.lanes[route.Endpoint.ID.Stamp]; l != nil {
 		return l

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -8,30 +9,50 @@ import (
 
 // Status is what only a running lane knows of its endpoint.
 type Status struct {
-	Cap       int
-	Open      int
-	NextProbe time.Time
-	NextStart time.Time // by the rate limit
-	sending   map[webhook.Stamp]bool
+	Cap       int             `json:"cap"`
+	Open      int             `json:"open,omitzero"`
+	NextProbe time.Time       `json:"next_probe,omitzero"`
+	NextStart time.Time       `json:"next_start,omitzero"` // by the rate limit
+	Sending   []webhook.Stamp `json:"sending,omitzero"`    // events, oldest request first
+}
+
+// Untried is the status that an endpoint's lane starts with.
+func Untried(endpoint *webhook.Endpoint) Status {
+	return Status{Cap: newLimit(endpoint.MaxConcurrency).now}
 }
 
 // Status describes an endpoint's lane, or the lane that it would start with.
 func (s *Scheduler) Status(endpoint *webhook.Endpoint) Status {
-	l := s.lanes[endpoint.ID.Stamp]
-	if l == nil {
-		return Status{Cap: newLimit(endpoint.MaxConcurrency).now}
+	if l := s.lanes[endpoint.ID.Stamp]; l != nil {
+		return l.status()
 	}
-	status := Status{
-		Cap:       l.limit.now,
-		Open:      l.flights.Len(),
-		NextProbe: l.health.nextProbe(),
-		NextStart: l.nextStart,
-		sending:   map[webhook.Stamp]bool{},
-	}
+	return Untried(endpoint)
+}
+
+func (l *lane) status() Status {
+	status := Status{Cap: l.limit.now, Open: l.flights.Len(), NextProbe: l.health.nextProbe(), NextStart: l.nextStart}
 	for e := l.flights.Front(); e != nil; e = e.Next() {
-		status.sending[e.Value.(*Flight).Delivery.Event] = true
+		status.Sending = append(status.Sending, e.Value.(*Flight).Delivery.Event)
 	}
 	return status
+}
+
+// Notable describes up to most of the lanes that have something to show, those in trouble first.
+func (s *Scheduler) Notable(now time.Time, most int) map[webhook.Stamp]Status {
+	var troubled, busy []*lane
+	for _, l := range s.lanes {
+		switch {
+		case len(troubled) < most && (l.health.failing() || l.slow(now) || l.nextStart.After(now)):
+			troubled = append(troubled, l)
+		case len(busy) < most && (l.flights.Len() > 0 || l.limit.now != Untried(l.endpoint).Cap):
+			busy = append(busy, l)
+		}
+	}
+	notable := map[webhook.Stamp]Status{}
+	for _, l := range append(troubled, busy[:min(len(busy), most-len(troubled))]...) {
+		notable[l.endpoint.ID.Stamp] = l.status()
+	}
+	return notable
 }
 
 // Waits says what a pending delivery waits for, and until when if that is known.
@@ -42,7 +63,7 @@ func (s Status) Waits(now time.Time, at webhook.Position, route webhook.Route, a
 		return webhook.ReasonDeleted, time.Time{} // about to be skipped
 	case route.Endpoint.Status == webhook.Disabled:
 		return webhook.ReasonDisabled, time.Time{} // about to fail
-	case s.sending[at.Event]:
+	case slices.Contains(s.Sending, at.Event):
 		return webhook.WaitSending, time.Time{}
 	case allPaused, route.Account.Paused, route.Endpoint.Status == webhook.Paused:
 		return webhook.WaitPaused, time.Time{}

@@ -75,6 +75,7 @@ func (s *Session) PutEventType(ctx context.Context, name string, fields webhook.
 	if err != nil {
 		return EventType{}, err
 	}
+	s.service.spread(ctx, store.NewsDelay)
 	return s.EventType(ctx, name)
 }
 
@@ -83,6 +84,7 @@ func (s *Session) DeleteEventType(ctx context.Context, name string) error {
 	if err := s.Require(Admin); err != nil {
 		return err
 	}
+	defer s.service.spread(ctx, store.NewsDelay)
 	return s.service.Catalog.Delete(s.audited(ctx, "event_type.deleted", "", &webhook.ID{}, name), name)
 }
 
@@ -92,6 +94,7 @@ func (s *Session) ImportCatalog(ctx context.Context, document []byte) (types []*
 		return nil, err
 	}
 	ctx = s.audited(ctx, "catalog.imported", "", &webhook.ID{}, fmt.Sprint(len(document), " bytes"))
+	defer s.service.spread(ctx, store.NewsDelay)
 	err = s.service.Catalog.Put(ctx, func() ([]*webhook.EventType, error) {
 		types, err = s.service.Catalog.Import(document)
 		return types, err

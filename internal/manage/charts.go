@@ -38,7 +38,7 @@ func (s *Session) Overview(ctx context.Context, over stats.Range) (o Overview, e
 		return o, err
 	}
 	total, largest := s.service.Stats.Backlog()
-	o.Points, o.Open, o.Backlog = series[webhook.ID{}], s.service.Dispatcher.Open(), total
+	o.Points, o.Open, o.Backlog = series[webhook.ID{}], s.service.Cluster.Open(), total
 	for _, b := range largest {
 		route, err := s.store.Route(ctx, b.Endpoint)
 		if err == nil {

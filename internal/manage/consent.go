@@ -17,12 +17,16 @@ import (
 
 const (
 	askEvery       = 2 * time.Second
+	askPatience    = 10 * time.Second
 	asksPerAccount = 2
 	accountsAtOnce = 256
 )
 
 // ask runs the CloudEvents handshake, and returns the endpoint as it then is.
 func (s *Service) ask(ctx context.Context, ep *webhook.Endpoint) (*webhook.Endpoint, error) {
+	if !s.Cluster.Sends() {
+		return s.haveAsked(ctx, ep)
+	}
 	var callback string
 	if s.PublicURL != "" {
 		callback = s.PublicURL + "/v1/handshakes/" + webhook.KindEndpoint.Format(ep.ID) + "?token=" + ep.Consent.Token
@@ -35,9 +39,27 @@ func (s *Service) ask(ctx context.Context, ep *webhook.Endpoint) (*webhook.Endpo
 			current.Consent.Grant(answer.PerMinute)
 		case !current.Consent.Granted: // a callback may have come first
 			current.Consent.Withhold(time.Now(), answer.Detail)
+		default:
+			current.Consent.NextAsk = time.Time{}
 		}
 		return nil
 	})
+}
+
+// haveAsked leaves the request to a sender, since this node may have no way out, and waits for the answer.
+func (s *Service) haveAsked(ctx context.Context, ep *webhook.Endpoint) (*webhook.Endpoint, error) {
+	now := time.Now()
+	ep, err := s.Store.ChangeEndpoint(ctx, ep.ID, func(_ *webhook.Account, current *webhook.Endpoint) error {
+		current.Consent.NextAsk = now
+		return nil
+	})
+	for err == nil && ep.Consent.NextAsk.Equal(now) && time.Since(now) < askPatience {
+		time.Sleep(askEvery / 20)
+		var route webhook.Route
+		route, err = s.Store.Route(ctx, ep.ID)
+		ep = route.Endpoint
+	}
+	return ep, err
 }
 
 // askIfNew asks a URL that has just been saved. If that cannot be done now, it is done soon.
@@ -164,7 +186,7 @@ func (s *Service) askDue(ctx context.Context, account webhook.AccountKey) error 
 				return nil
 			}
 			route, err := s.Store.Route(ctx, id)
-			if err == nil && route.Endpoint.AwaitsConsent() { // it may have changed while others were asked
+			if err == nil && route.Endpoint.Handshake && !route.Endpoint.Consent.NextAsk.IsZero() { // it may have changed while others were asked
 				_, err = s.ask(ctx, route.Endpoint)
 			}
 			if webhook.HasCode(err, webhook.CodeNotFound) {

@@ -46,7 +46,10 @@ func (s *Session) Health(ctx context.Context, id string) (*Health, error) {
 		return nil, err
 	}
 	ep := route.Endpoint
-	h := &Health{SuccessRate: 1, Disabled: ep.Status == webhook.Disabled, Lane: s.service.Dispatcher.Status(ep), Trouble: route.Condition.Trouble}
+	h := &Health{SuccessRate: 1, Disabled: ep.Status == webhook.Disabled, Trouble: route.Condition.Trouble}
+	if h.Lane, err = s.service.Cluster.LaneStatus(ctx, ep); err != nil {
+		return nil, err
+	}
 	if h.OperatorPaused, err = s.store.Paused(ctx); err != nil {
 		return nil, err
 	}

@@ -116,8 +116,9 @@ func (s *Session) Deliveries(ctx context.Context, query HistoryQuery, page store
 			if l == nil {
 				l = &running{}
 				if l.route, err = s.store.Route(ctx, d.Endpoint); err == nil {
-					l.status = s.service.Dispatcher.Status(l.route.Endpoint)
-				} else if !webhook.HasCode(err, webhook.CodeNotFound) {
+					l.status, err = s.service.Cluster.LaneStatus(ctx, l.route.Endpoint)
+				}
+				if err != nil && !webhook.HasCode(err, webhook.CodeNotFound) {
 					return result, err
 				}
 				lanes[d.Endpoint] = l

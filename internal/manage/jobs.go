@@ -72,7 +72,10 @@ func (s *Session) startJob(ctx context.Context, p Permission, kind webhook.JobKi
 
 // planJob returns a job with its total, not yet stored. A dry run's has no stamp.
 func (s *Session) planJob(ctx context.Context, kind webhook.JobKind, account webhook.AccountKey, selection webhook.Selection, ep *webhook.Endpoint, dryRun bool) (job *webhook.Job, err error) {
-	job = &webhook.Job{ID: s.store.NewID(time.Now(), account), Kind: kind, Selection: selection}
+	job = &webhook.Job{Kind: kind, Selection: selection}
+	if job.ID, err = s.store.IDAfterEvents(ctx, account); err != nil {
+		return nil, err
+	}
 	if dryRun {
 		job.Total, err = s.store.CountJob(ctx, job, ep)
 		job.ID.Stamp = 0

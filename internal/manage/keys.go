@@ -111,13 +111,13 @@ func (s *Session) Keys(ctx context.Context, account string, page store.Page) (st
 	return s.store.ListKeys(ctx, in.key, page)
 }
 
-// RevokeKey ends a key: at once on this node.
+// RevokeKey ends a key, on every node.
 func (s *Session) RevokeKey(ctx context.Context, text string) (*webhook.Key, error) {
 	id, err := s.id(s.ownKeys(), webhook.KindKey, text)
 	if err != nil {
 		return nil, err
 	}
-	defer s.service.keys.distrust()
+	defer s.service.forgetKeys(ctx)
 	return s.store.RevokeKey(s.audited(ctx, "key.revoked", webhook.KindKey, &id, ""), id)
 }
 

@@ -4,7 +4,7 @@ package manage
 
 import (
 	"github.com/doorbellhq/doorbell/internal/catalog"
-	"github.com/doorbellhq/doorbell/internal/dispatch"
+	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/feed"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/stats"
@@ -14,12 +14,12 @@ import (
 
 // Config is what a service stands on.
 type Config struct {
-	Store      *store.Store
-	Sender     *send.Sender
-	Dispatcher *dispatch.Dispatcher
-	Catalog    *catalog.Catalog
-	Hub        *feed.Hub
-	Stats      *stats.Recorder
+	Store   *store.Store
+	Sender  *send.Sender
+	Cluster *cluster.Member
+	Catalog *catalog.Catalog
+	Hub     *feed.Hub
+	Stats   *stats.Recorder
 	// Defaults are what new endpoints start from.
 	Defaults webhook.Settings
 	// MaxEndpoints holds for accounts without a limit of their own.

@@ -74,7 +74,7 @@ func (s *Service) Resume(ctx context.Context, cookie string) (*Session, error) {
 
 // SignOut ends the session's cookie.
 func (s *Session) SignOut(ctx context.Context) error {
-	defer s.service.keys.distrust()
+	defer s.service.forgetKeys(ctx)
 	return s.store.EndSignIn(ctx, s.credential.hash)
 }
 
@@ -84,7 +84,7 @@ func (s *Session) EndPortalSignIns(ctx context.Context, account string) (int64, 
 	if err != nil {
 		return 0, err
 	}
-	defer s.service.keys.distrust()
+	defer s.service.forgetKeys(ctx)
 	return s.store.EndSignIns(s.audited(ctx, "sign_ins.revoked", "", &webhook.ID{Account: in.key}, ""), in.key)
 }
 

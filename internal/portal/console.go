@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/manage"
 	"github.com/doorbellhq/doorbell/internal/stats"
 	"github.com/doorbellhq/doorbell/internal/store"
@@ -66,6 +67,17 @@ func showOverview(v *visit) (err error) {
 	return render(v, "overview", "Overview", page)
 }
 
+func showNodes(v *visit) error {
+	status, err := v.session.Status(v)
+	if err != nil {
+		return err
+	}
+	return render(v, "nodes", "Nodes", struct {
+		Nodes   []store.Node
+		Unowned int
+	}{status.Nodes, cluster.Unowned(status.Nodes)})
+}
+
 func listAccounts(v *visit) error {
 	search := v.text("q")
 	if err := cmp.Or(webhook.CheckText("search", search, webhook.MaxName), webhook.CheckText("cursor", v.request.FormValue("cursor"), webhook.MaxName)); err != nil {
@@ -112,6 +124,7 @@ func (p *pages) consoleRoutes() {
 	p.page(consoleSite, "GET /endpoints", listEndpoints)
 	p.page(consoleSite, "GET /accounts", listAccounts)
 	p.page(consoleSite, "POST /accounts/open", openPortal)
+	p.page(consoleSite, "GET /nodes", showNodes)
 	p.page(consoleSite, "GET /reference", showReference)
 	for action, done := range map[string]string{"pause": "paused", "resume": "enabled"} {
 		p.page(consoleSite, "POST /sending/"+action, func(v *visit) error {

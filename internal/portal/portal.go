@@ -54,7 +54,7 @@ var (
 		{"Event catalog", "/catalog"}, {"Settings", "/settings"},
 	}}
 	consoleSite = &site{"console", []navItem{
-		{"Overview", "/overview"}, {"Endpoints", "/endpoints"}, {"Accounts", "/accounts"}, {"Jobs", "/jobs"}, {"Event catalog", "/catalog"},
+		{"Overview", "/overview"}, {"Endpoints", "/endpoints"}, {"Accounts", "/accounts"}, {"Jobs", "/jobs"}, {"Nodes", "/nodes"}, {"Event catalog", "/catalog"},
 		{"Keys", "/keys"}, {"Audit log", "/audit"}, {"API reference", "/reference"},
 	}}
 	publicSite = &site{name: "public"}

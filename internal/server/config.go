@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/egress"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -24,10 +26,11 @@ type Storage struct {
 
 // Config holds the settings of "doorbell serve".
 type Config struct {
-	Listen    string `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
-	TLSCert   string `name:"tls-cert" help:"PEM certificate to serve HTTPS with. It is read again every minute." env:"DOORBELL_TLS_CERT" placeholder:"FILE"`
-	TLSKey    string `name:"tls-key" help:"Its private key." env:"DOORBELL_TLS_KEY" placeholder:"FILE"`
-	PublicURL string `name:"public-url" help:"Where others reach this server. Handshakes give its host as their origin, and offer a callback there." env:"DOORBELL_PUBLIC_URL" placeholder:"URL"`
+	Listen    string   `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
+	TLSCert   string   `name:"tls-cert" help:"PEM certificate to serve HTTPS with. It is read again every minute." env:"DOORBELL_TLS_CERT" placeholder:"FILE"`
+	TLSKey    string   `name:"tls-key" help:"Its private key." env:"DOORBELL_TLS_KEY" placeholder:"FILE"`
+	PublicURL string   `name:"public-url" help:"Where others reach this server. Handshakes give its host as their origin, and offer a callback there." env:"DOORBELL_PUBLIC_URL" placeholder:"URL"`
+	Roles     []string `help:"What this node does: api takes events and serves the pages, sender delivers." default:"api,sender" env:"DOORBELL_ROLES"`
 	Storage
 	PreviousEncryptionKey string `help:"The key to rotate out: stored secrets are encrypted again under --encryption-key." env:"DOORBELL_PREVIOUS_ENCRYPTION_KEY" placeholder:"KEY"`
 	APIKey                string `help:"The first admin key, 32 characters or more. The default is generated into the data directory." env:"DOORBELL_API_KEY" placeholder:"KEY"`
@@ -70,6 +73,13 @@ func (c *Config) check() error {
 		return errors.New("--disable-after must be above zero")
 	case c.MaxEndpoints < 1 || c.MaxEndpoints > webhook.MaxEndpoints:
 		return fmt.Errorf("--max-endpoints must be between 1 and %d", webhook.MaxEndpoints)
+	}
+	if c.Roles == nil {
+		c.Roles = []string{cluster.RoleAPI, cluster.RoleSender}
+	}
+	c.Roles = slices.Compact(slices.Sorted(slices.Values(words(c.Roles))))
+	if len(c.Roles) == 0 || slices.ContainsFunc(c.Roles, func(role string) bool { return role != cluster.RoleAPI && role != cluster.RoleSender }) {
+		return fmt.Errorf("--roles takes api, sender or both, not %q", strings.Join(c.Roles, ","))
 	}
 	if _, err := ranges("--egress-ips", c.EgressIPs); err != nil {
 		return err

@@ -2,26 +2,21 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/doorbellhq/doorbell/internal/catalog"
+	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/dispatch"
 	"github.com/doorbellhq/doorbell/internal/feed"
-	"github.com/doorbellhq/doorbell/internal/jobs"
-	"github.com/doorbellhq/doorbell/internal/lane"
 	"github.com/doorbellhq/doorbell/internal/manage"
-	"github.com/doorbellhq/doorbell/internal/notify"
 	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/send"
-	"github.com/doorbellhq/doorbell/internal/stats"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -45,6 +40,7 @@ type Server struct {
 	store      *store.Store
 	sender     *send.Sender
 	dispatcher *dispatch.Dispatcher
+	member     *cluster.Member
 	publisher  *publish.Publisher
 	service    *manage.Service
 	hub        feed.Hub
@@ -88,7 +84,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	if err := s.startWorkers(ctx, budget, defaults); err != nil {
+	if err := s.startWorkers(ctx, nodeName(listener), budget, defaults); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	s.serve(listener, secure, s.handler(pages))
@@ -139,78 +135,11 @@ func (s *Server) openStore(ctx context.Context) error {
 	return s.config.setFirstKey(ctx, s.store)
 }
 
-func (s *Server) startWorkers(ctx context.Context, budget budget, defaults webhook.Settings) (err error) {
-	types, err := catalog.Load(ctx, s.store)
-	if err != nil {
-		return err
-	}
-	s.publisher = publish.New(s.store, types)
-	notifier := &notify.Notifier{Store: s.store, Publisher: s.publisher}
-	if s.config.SMTPURL != "" {
-		if notifier.Mailer, err = notify.NewMailer(s.store, s.config.SMTPURL, s.config.SMTPFrom); err != nil {
-			return err
-		}
-	}
-	s.dispatcher, err = dispatch.New(ctx, lane.Config{
-		Ladder: s.config.RetrySchedule, DisableAfter: s.config.DisableAfter.Std(),
-		Connections: budget.requests, Bytes: budget.bytes, Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
-	}, s.store, s.sender)
-	if err != nil {
-		return err
-	}
-	charts := stats.New(s.store, s.dispatcher.Open)
-	s.service = manage.New(manage.Config{
-		Store: s.store, Sender: s.sender, Dispatcher: s.dispatcher, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
-		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
-	})
-	if s.config.RequireHandshake {
-		if err := s.service.RequireConsent(ctx); err != nil {
-			return err
-		}
-	}
-	tidy, err := s.historyKeeper(ctx)
-	if err != nil {
-		return err
-	}
-	watchDisk, err := s.diskWatcher()
-	if err != nil {
-		return err
-	}
-	runner := jobs.New(s.store)
-	s.store.Listen(func(changes *store.Changes) {
-		s.dispatcher.Apply(changes)
-		charts.Apply(changes)
-		if s.hub.Apply(changes); changes.JobStarted {
-			runner.Wake()
-		}
-	})
-	s.dispatcher.Start()
-
-	var workers sync.WaitGroup
-	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
-	workers.Go(func() { runner.Run(working) })
-	workers.Go(func() { tidy(working) })
-	workers.Go(func() { watchDisk(working) })
-	workers.Go(func() { charts.Run(working) })
-	workers.Go(func() { notifier.Run(working) })
-	workers.Go(func() { s.service.KeepAsking(working) })
-	if notifier.Mailer != nil {
-		workers.Go(func() { notifier.Mailer.Run(working) })
-	}
-	s.onStop(func(ctx context.Context) error {
-		stopWorkers()
-		s.dispatcher.Stop(ctx)
-		workers.Wait()
-		return nil
-	})
-	return nil
-}
-
 func (s *Server) ready(ctx context.Context) error {
 	if err := s.store.Check(ctx); err != nil {
 		return err
 	}
-	if err := s.dispatcher.Check(ctx); err != nil {
+	if err := cmp.Or(s.dispatcher.Check(ctx), s.member.Check()); err != nil {
 		return webhook.Refuse(webhook.CodeUnavailable, "", "%v", err)
 	}
 	return nil

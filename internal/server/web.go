@@ -7,18 +7,25 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/api"
+	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/portal"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
 func (s *Server) handler(pages portal.Config) http.Handler {
-	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Meta: api.Meta{
+	probesOnly := !slices.Contains(s.config.Roles, cluster.RoleAPI)
+	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, ProbesOnly: probesOnly, Meta: api.Meta{
 		Version: s.version, RetrySchedule: s.config.RetrySchedule, Timeout: s.config.Timeout, OperatorAccount: webhook.OperatorAccount,
 		EgressIPs: pages.EgressIPs,
 	}})
+	if probesOnly {
+		return mux
+	}
 	pages.Service, pages.OpenAPI = s.service, document
 	handler := portal.New(pages)
 	for _, path := range portal.Paths {
@@ -62,4 +69,9 @@ func reachable(address *net.TCPAddr) string {
 		return fmt.Sprint("127.0.0.1:", address.Port)
 	}
 	return address.String()
+}
+
+func nodeName(listener net.Listener) string {
+	host, _ := os.Hostname() // it is only for people to read
+	return fmt.Sprint(host, ":", listener.Addr().(*net.TCPAddr).Port)
 }

@@ -35,6 +35,7 @@ func (s *Store) PutEventTypes(ctx context.Context, types []*webhook.EventType) e
 		args[i] = values{t.Name, document}
 	}
 	return s.write(ctx, func(c *change) error {
+		c.catalogChanged = true
 		c.tx.apply(upsertType, args, nil)
 		return nil
 	})
@@ -43,6 +44,7 @@ func (s *Store) PutEventTypes(ctx context.Context, types []*webhook.EventType) e
 // DeleteEventType removes a type, and its count of misfits.
 func (s *Store) DeleteEventType(ctx context.Context, name string) error {
 	return s.write(ctx, func(c *change) error {
+		c.catalogChanged = true
 		_, err := c.tx.exec("DELETE FROM event_types WHERE name = ?", name)
 		if err == nil {
 			_, err = c.tx.exec("DELETE FROM misfits WHERE type = ?", name)

@@ -13,13 +13,16 @@ import (
 // Changes is what one commit did, as far as sending is concerned. A listener
 // takes the fields in order.
 type Changes struct {
-	Paused     *bool              // all sending was paused or resumed
-	Reread     []webhook.ID       // endpoints whose queue rows were removed or moved
-	Accounts   []*webhook.Account // have new settings
-	Settled    []*webhook.Outcome
-	Queued     []Queued
-	Published  []Published
-	JobStarted bool
+	Paused    *bool              // all sending was paused or resumed
+	Reread    []webhook.ID       // endpoints whose queue rows were removed or moved
+	Accounts  []*webhook.Account // have new settings
+	Settled   []*webhook.Outcome
+	Queued    []Queued
+	Published []Published
+	// Elsewhere are accounts that have published on another node.
+	Elsewhere    []webhook.AccountKey
+	CatalogStale bool // another node has changed it
+	JobStarted   bool
 	// Uncertain means that a commit may have landed unheard of.
 	Uncertain bool
 }
@@ -50,6 +53,10 @@ type change struct {
 	queued  []values
 	ended   []values
 	notices map[noticeKey]*webhook.Notice
+	fences  map[uint8]webhook.Fence // nil where there are no leases
+
+	catalogChanged bool
+	heard          bool // it only reads what other nodes have written
 }
 
 // head is an account's locked row.
@@ -81,7 +88,9 @@ func newChange(s *Store) *change {
 }
 
 // lock locks accounts, always in the same order. It creates those that come with a name.
-func (c *change) lock(accounts map[webhook.AccountKey]string) {
+func (c *change) lock(accounts map[webhook.AccountKey]string) { c.lockWith(lockAccount, accounts) }
+
+func (c *change) lockWith(lock *bulk, accounts map[webhook.AccountKey]string) {
 	var missing, all []values
 	for _, key := range slices.Sorted(maps.Keys(accounts)) {
 		if name := accounts[key]; name != "" {
@@ -90,7 +99,7 @@ func (c *change) lock(accounts map[webhook.AccountKey]string) {
 		all = append(all, values{int64(key)})
 	}
 	c.tx.apply(insertAccount, missing, nil)
-	c.tx.lookup(lockAccount, all, func(r row) error {
+	c.tx.lookup(lock, all, func(r row) error {
 		var key, version, lastEvent int64
 		err := r.Scan(&key, &version, &lastEvent)
 		c.heads[webhook.AccountKey(key)] = &head{version: version, lastEvent: webhook.Stamp(lastEvent)}
@@ -110,7 +119,12 @@ func (c *change) lockAccount(key webhook.AccountKey, name string) (*webhook.Acco
 	if head == nil {
 		return &webhook.Account{Key: key}, nil
 	}
-	if cached := c.store.accounts.get(key); cached != nil && cached.Exists && cached.Version == head.version {
+	return c.accountAt(key, name, head.version)
+}
+
+// accountAt returns an account's settings, from memory if it has that version.
+func (c *change) accountAt(key webhook.AccountKey, name string, version int64) (*webhook.Account, error) {
+	if cached := c.store.accounts.get(key); cached != nil && cached.Exists && cached.Version == version {
 		return cached, nil
 	}
 	return c.store.loadAccount(c.tx, key, name)
@@ -231,42 +245,5 @@ func (c *change) finish() error {
 	c.tx.apply(updateSequence, sequences, nil)
 	c.writeRows()
 	c.writeNotices()
-	return nil
-}
-
-// writeBatch is the group commit: one round trip to lock and read, one to write.
-func (c *change) writeBatch(b batch) error {
-	accounts := map[webhook.AccountKey]string{}
-	for endpoint := range b.conditions {
-		accounts[endpoint.Account] = ""
-	}
-	for _, o := range b.outcomes {
-		if o.Delivery.OrderKey != "" || o.Delivery.Class == webhook.ClassManual {
-			accounts[o.Delivery.Endpoint.Account] = ""
-		}
-	}
-	for _, p := range b.publications {
-		if !p.Account.Exists {
-			accounts[p.Account.Key] = p.Account.Name
-		} else if _, listed := accounts[p.Account.Key]; !listed {
-			accounts[p.Account.Key] = ""
-		}
-	}
-	c.lock(accounts)
-	if err := c.writeConditions(b.conditions); err != nil {
-		return err
-	}
-	for _, notice := range b.notices {
-		c.raise(notice)
-	}
-	found := c.takeOutcomes(b.outcomes)
-	known := c.readForPublishing(b.publications)
-	if err := c.tx.flush(); err != nil {
-		return err
-	}
-	if err := c.settle(b.outcomes, found); err != nil {
-		return err
-	}
-	c.publish(b.publications, known)
-	return nil
+	return c.writeNews()
 }

@@ -13,7 +13,7 @@ func TestExpiryFailsOnlyWhatWaitedTooLongAndTellsOnce(t *testing.T) {
 		r.publish("a", old)
 		cutoff := r.nextMillisecond()
 		young := r.publish("a", 2)
-		r.must(r.Expire(t.Context(), r.endpoint.ID, cutoff, webhook.ReasonExpired))
+		r.must(r.Expire(t.Context(), r.endpoint.ID, 0, cutoff, webhook.ReasonExpired))
 		r.wantTally(tally{"expired": old, "pending": 2})
 		r.wantSendable(young[0])
 
@@ -28,11 +28,11 @@ func TestAReplayStartsTheWaitAfresh(t *testing.T) {
 	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
 		r.publish("", 3)
 		cutoff := r.nextMillisecond()
-		r.must(r.Expire(t.Context(), r.endpoint.ID, cutoff, webhook.ReasonExpired))
+		r.must(r.Expire(t.Context(), r.endpoint.ID, 0, cutoff, webhook.ReasonExpired))
 		r.wantTally(tally{"expired": 3})
 		r.startJob(webhook.JobReplay, webhook.Selection{})
 		r.finishJobs()
-		r.must(r.Expire(t.Context(), r.endpoint.ID, cutoff, webhook.ReasonExpired))
+		r.must(r.Expire(t.Context(), r.endpoint.ID, 0, cutoff, webhook.ReasonExpired))
 		r.wantTally(tally{"pending": 3})
 	})
 }
@@ -44,11 +44,11 @@ func TestDisablingFailsNothingOnceTheEndpointIsEnabledAgain(t *testing.T) {
 		r.setStatus(webhook.Disabled)
 		disabledAt := r.nextMillisecond()
 		r.setStatus(webhook.Enabled)
-		r.must(r.Expire(t.Context(), r.endpoint.ID, disabledAt, webhook.ReasonDisabled))
+		r.must(r.Expire(t.Context(), r.endpoint.ID, 0, disabledAt, webhook.ReasonDisabled))
 		r.wantTally(tally{"pending": 3})
 
 		r.setStatus(webhook.Disabled)
-		r.must(r.Expire(t.Context(), r.endpoint.ID, disabledAt, webhook.ReasonDisabled))
+		r.must(r.Expire(t.Context(), r.endpoint.ID, 0, disabledAt, webhook.ReasonDisabled))
 		r.wantTally(tally{"endpoint_disabled": 3})
 	})
 }

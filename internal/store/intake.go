@@ -1,6 +1,10 @@
 package store
 
-import "github.com/doorbellhq/doorbell/internal/webhook"
+import (
+	"slices"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
 
 // A batch is cut off here, so that nobody waits long for the next one.
 const (
@@ -37,6 +41,20 @@ func (in *intake) add(p *Publication) bool {
 		line != nil && (len(line.waiting) >= maxWaitingEvents/2 || line.bytes >= maxWaitingBytes/2) {
 		return false
 	}
+	line = in.count(p)
+	line.waiting = append(line.waiting, p)
+	return true
+}
+
+// putBack makes p its account's next again.
+func (in *intake) putBack(p *Publication) {
+	line := in.count(p)
+	line.waiting = slices.Insert(line.waiting, 0, p)
+}
+
+// count returns the line that p is about to join.
+func (in *intake) count(p *Publication) *accountLine {
+	line := in.lines[p.Account.Key]
 	if line == nil {
 		if in.lines == nil {
 			in.lines = map[webhook.AccountKey]*accountLine{}
@@ -44,10 +62,9 @@ func (in *intake) add(p *Publication) bool {
 		line = &accountLine{key: p.Account.Key}
 		in.lines[line.key], in.turns = line, append(in.turns, line)
 	}
-	line.waiting = append(line.waiting, p)
 	line.bytes += p.Event.Size()
 	in.events, in.bytes = in.events+1, in.bytes+p.Event.Size()
-	return true
+	return line
 }
 
 // take returns the next batch.

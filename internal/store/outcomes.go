@@ -28,6 +28,9 @@ func (c *change) takeOutcomes(outcomes []*webhook.Outcome) (found []bool) {
 	var freed []orderKey
 	for i, o := range outcomes {
 		d := &o.Delivery
+		if needsFence(o) && !c.owns(d.Endpoint.Account, o.Attempt.Fence) {
+			continue // only its attempt is kept
+		}
 		if o.State == webhook.Pending {
 			retriedAt = append(retriedAt, i)
 			retried = append(retried, append(values{int64(d.Class), d.Due, d.TriedAt, int64(d.Step), flag(d.Pulled)}, queueRow(d)...))
@@ -74,7 +77,7 @@ func (c *change) settle(outcomes []*webhook.Outcome, found []bool) error {
 }
 
 // settleAside takes the outcome of a resend, or of a delivery that was
-// cancelled, expired, replayed or reordered while its request was open. A
+// cancelled, expired, replayed, reordered or taken over while its request was open. A
 // success always counts; a failure leaves the delivery as it now is.
 func (c *change) settleAside(o *webhook.Outcome) error {
 	d := &o.Delivery

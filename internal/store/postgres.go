@@ -94,7 +94,7 @@ func (r postgresReader) query(statement string, each func(row) error, args ...an
 	defer cancel()
 	if r.engine.pooled {
 		return r.engine.run(ctx, r.engine.readers, plannerSettings, func(t tx) error {
-			t.(*postgresTx).batch.Queue(numbered(statement, "$"), args...).Query(eachOf(each))
+			t.(*postgresTx).queue(statement, args...).Query(eachOf(each))
 			return nil
 		})
 	}
@@ -167,6 +167,11 @@ type postgresTx struct {
 	err    error
 }
 
+// queue adds a statement to the next round trip.
+func (t *postgresTx) queue(statement string, args ...any) *pgx.QueuedQuery {
+	return t.batch.Queue(numbered(statement, "$"), args...)
+}
+
 func (t *postgresTx) flush() error {
 	if t.err == nil && t.batch.Len() > 0 {
 		t.err = t.conn.SendBatch(t.ctx, t.batch).Close()
@@ -176,12 +181,12 @@ func (t *postgresTx) flush() error {
 }
 
 func (t *postgresTx) query(statement string, each func(row) error, args ...any) error {
-	t.batch.Queue(numbered(statement, "$"), args...).Query(eachOf(each))
+	t.queue(statement, args...).Query(eachOf(each))
 	return t.flush()
 }
 
 func (t *postgresTx) exec(statement string, args ...any) (changed int64, err error) {
-	t.batch.Queue(numbered(statement, "$"), args...).Exec(func(tag pgconn.CommandTag) error {
+	t.queue(statement, args...).Exec(func(tag pgconn.CommandTag) error {
 		changed = tag.RowsAffected()
 		return nil
 	})

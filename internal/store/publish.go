@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/s2"
 
@@ -28,6 +29,7 @@ type Publication struct {
 	versions    []byte
 	fingerprint []byte
 	waiter      *sync.WaitGroup
+	arrived     time.Time
 }
 
 // Receipt says that an event is on disk.
@@ -44,8 +46,9 @@ var packBuffers = sync.Pool{New: func() any { return new([]byte) }}
 func (s *Store) Publish(publications []*Publication) {
 	var waiter sync.WaitGroup
 	waiter.Add(len(publications))
+	now := time.Now()
 	for _, p := range publications {
-		p.waiter, p.packed = &waiter, packBuffers.Get().(*[]byte)
+		p.waiter, p.arrived, p.packed = &waiter, now, packBuffers.Get().(*[]byte)
 		*p.packed = s2.Encode((*p.packed)[:cap(*p.packed)], p.Event.Data)
 		if p.versions = packVersions(p.Event); p.IdempotencyKey != "" {
 			p.fingerprint = p.Event.Fingerprint()
@@ -61,7 +64,7 @@ func (s *Store) Publish(publications []*Publication) {
 		}
 	}
 	w.mu.Unlock()
-	w.signal()
+	w.wake.raise()
 	waiter.Wait()
 }
 

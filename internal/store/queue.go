@@ -51,8 +51,8 @@ func (s *Store) Scan(ctx context.Context, scan webhook.Scan) ([]*webhook.Deliver
 	return rows, nil
 }
 
-// Sweep tells found of the first delivery in each class of each endpoint's queue.
-func (s *Store) Sweep(ctx context.Context, found func(webhook.Route, []webhook.Position)) error {
+// Sweep tells found of the first delivery in each class of the queue of each endpoint in shards.
+func (s *Store) Sweep(ctx context.Context, shards webhook.Shards, found func(webhook.Route, []webhook.Position)) error {
 	type first struct {
 		endpoint webhook.ID
 		at       webhook.Position
@@ -80,7 +80,7 @@ func (s *Store) Sweep(ctx context.Context, found func(webhook.Route, []webhook.P
 				}
 				endpoint, positions = next.endpoint, nil
 			}
-			if len(positions) == 0 || next.at.Class != last.at.Class {
+			if shards.Has(endpoint.Account) && (len(positions) == 0 || next.at.Class != last.at.Class) {
 				positions = append(positions, next.at)
 			}
 			last = next
@@ -103,7 +103,7 @@ func (s *Store) announce(ctx context.Context, endpoint webhook.ID, positions []w
 }
 
 // Expire fails an endpoint's deliveries that were queued before a time, in small steps.
-func (s *Store) Expire(ctx context.Context, endpoint webhook.ID, queuedBefore time.Time, why webhook.Reason) error {
+func (s *Store) Expire(ctx context.Context, endpoint webhook.ID, fence webhook.Fence, queuedBefore time.Time, why webhook.Reason) error {
 	for after := webhook.Stamp(0); ; {
 		c := stmt("SELECT "+queueColumns+" FROM queue WHERE endpoint = ? AND event > ? AND class > 0", endpoint.Stamp, after)
 		if why != webhook.ReasonDisabled {
@@ -124,6 +124,9 @@ func (s *Store) Expire(ctx context.Context, endpoint webhook.ID, queuedBefore ti
 			continue
 		}
 		err = s.write(ctx, func(c *change) error {
+			if err := c.requireFence(endpoint.Account, fence); err != nil {
+				return err
+			}
 			account, err := c.lockAccount(endpoint.Account, "")
 			if err != nil {
 				return err

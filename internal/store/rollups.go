@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,7 +50,11 @@ var (
 // AddRollups adds to the stored sums, in small steps.
 func (s *Store) AddRollups(ctx context.Context, rollups map[Bucket]Rollup) error {
 	args := make([]values, 0, len(rollups))
-	for b, r := range rollups {
+	// One order on every node, since they share the installation's rows.
+	for _, b := range slices.SortedFunc(maps.Keys(rollups), func(a, b Bucket) int {
+		return cmp.Or(cmp.Compare(a.Span, b.Span), cmp.Compare(a.Start, b.Start), cmp.Compare(a.Endpoint.Stamp, b.Endpoint.Stamp))
+	}) {
+		r := rollups[b]
 		args = append(args, append(b.key(), int64(b.Endpoint.Account), r.Succeeded, r.Failed, r.Duration.Microseconds(), r.Published, r.Backlog, r.Open))
 	}
 	for step := range slices.Chunk(args, stepRows) {

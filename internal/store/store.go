@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -39,14 +41,20 @@ type Store struct {
 	stamps   webhook.Stamper
 	accounts accountCache
 	writer   *writer
+
+	postgres   *postgresEngine // db, or nil on SQLite
+	node       webhook.Stamp   // zero for a visitor
+	membership atomic.Pointer[membership]
 }
 
 // Open migrates the database and starts the writer.
 func Open(ctx context.Context, config Config) (*Store, error) {
 	s := &Store{ladder: config.Ladder}
+	s.SetLease(&webhook.Lease{}, &Roster{})
 	var err error
 	if config.URL != "" {
-		s.db, err = openPostgres(ctx, config.URL)
+		s.postgres, err = openPostgres(ctx, config.URL)
+		s.db = s.postgres
 	} else {
 		s.db, err = openSQLite(ctx, config.Path)
 	}
@@ -59,10 +67,10 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.db.close())
 	}
-	s.writer = startWriter(s)
-	if config.Visiting {
+	if s.writer = startWriter(s); config.Visiting {
 		return s, nil
 	}
+	s.node = s.stamps.Next(time.Now(), 0)
 	if err := s.finishRotation(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("rotating the encryption key: %w", err), s.Close(ctx))
 	}
@@ -86,6 +94,12 @@ func (s *Store) NewID(now time.Time, account webhook.AccountKey) webhook.ID {
 	return webhook.ID{Stamp: s.stamps.Next(now, 0), Account: account}
 }
 
+// IDAfterEvents is NewID above all of an account's events, whatever the clocks of the nodes that took them.
+func (s *Store) IDAfterEvents(ctx context.Context, account webhook.AccountKey) (webhook.ID, error) {
+	last, err := s.LastEvent(ctx, account)
+	return webhook.ID{Stamp: s.stamps.Next(time.Now(), last), Account: account}, err
+}
+
 // Check reports whether the database answers and takes writes.
 func (s *Store) Check(ctx context.Context) error {
 	if _, err := one(s.db.reader(ctx), stmt("SELECT count(*) FROM installation"), scalar[int64]); err != nil {
@@ -99,7 +113,11 @@ func (s *Store) Check(ctx context.Context) error {
 
 // Close commits what waits, for as long as ctx allows, and closes the database.
 func (s *Store) Close(ctx context.Context) error {
-	return errors.Join(s.writer.stop(ctx), s.db.close())
+	err := s.writer.stop(ctx)
+	if s.isNode() && s.leave() != nil {
+		slog.Warn("the database could not be told of the stop, so this node's shards wait until its lease ends")
+	}
+	return errors.Join(err, s.db.close())
 }
 
 func (c *change) putSetting(name, value string) error {
@@ -108,8 +126,10 @@ func (c *change) putSetting(name, value string) error {
 }
 
 // Paused reports whether all sending is paused.
-func (s *Store) Paused(ctx context.Context) (bool, error) {
-	n, err := one(s.db.reader(ctx), stmt("SELECT count(*) FROM installation WHERE name = 'paused' AND value = ?", []byte("true")), scalar[int64])
+func (s *Store) Paused(ctx context.Context) (bool, error) { return readPaused(s.db.reader(ctx)) }
+
+func readPaused(q querier) (bool, error) {
+	n, err := one(q, stmt("SELECT count(*) FROM installation WHERE name = 'paused' AND value = ?", []byte("true")), scalar[int64])
 	return n > 0, err
 }
 

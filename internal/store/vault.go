@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
@@ -19,6 +20,8 @@ const KeySize = 32
 
 // ErrWrongKey means that the database was written under another encryption key.
 var ErrWrongKey = errors.New("the encryption key is not the one that this database was written with")
+
+var errOthersRun = errors.New("other nodes are running, and could not read what a new encryption key writes; stop them all to rotate it")
 
 // vault holds the installation's own keys, which the operator's key unlocks.
 type vault struct {
@@ -49,9 +52,10 @@ func openVault(ctx context.Context, db engine, config Config) (v *vault, err err
 	if v.operator, err = newCipher(config.EncryptionKey); err != nil {
 		return nil, err
 	}
-	err = db.transact(ctx, func(t tx) error {
+	err = db.transactApart(ctx, func(t tx) error {
 		fresh := v.operator.Seal(nil, nil, append(randomKey(), randomKey()...), nil)
-		if _, err := t.exec("INSERT INTO installation (name, value) VALUES ('keys', ?) ON CONFLICT DO NOTHING", fresh); err != nil {
+		// The update locks the row, so that nodes that start together begin one rotation.
+		if _, err := t.exec("INSERT INTO installation (name, value) VALUES ('keys', ?) ON CONFLICT (name) DO UPDATE SET name = excluded.name", fresh); err != nil {
 			return err
 		}
 		sealed, err := one(t, stmt("SELECT value FROM installation WHERE name = 'keys'"), scalar[[]byte])
@@ -67,6 +71,11 @@ func openVault(ctx context.Context, db engine, config Config) (v *vault, err err
 		}
 		if err != nil {
 			return ErrWrongKey
+		}
+		if config.URL != "" {
+			if running, err := othersRun(t); running || err != nil {
+				return cmp.Or(err, errOthersRun)
+			}
 		}
 		v.keys = slices.Insert(v.keys, KeySize, randomKey()...)
 		return v.save(t)

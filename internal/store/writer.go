@@ -2,9 +2,8 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,6 @@ const (
 	maxBatchOutcomes = 1024
 	// outcomeLinger lets outcomes ride with the next publish instead of syncing by themselves.
 	outcomeLinger = 5 * time.Millisecond
-	failurePause  = 250 * time.Millisecond
 	maxTasks      = 4096
 )
 
@@ -33,15 +31,19 @@ type writer struct {
 	store   *Store
 	ctx     context.Context
 	abandon context.CancelFunc
-	wake    chan struct{}
+	wake    signal
 	done    chan struct{}
 	failing atomic.Bool
+
+	turns       turns
+	lastNews    int64
+	newsWritten signal
 
 	mu           sync.Mutex
 	listener     Listener
 	publications intake
 	outcomes     []*webhook.Outcome
-	conditions   map[webhook.ID]webhook.Condition
+	conditions   map[webhook.ID]fencedCondition
 	notices      []webhook.Notice
 	tasks        []*task
 	urgent       bool // an outcome that others wait for
@@ -55,20 +57,8 @@ type task struct {
 	done chan error
 }
 
-// batch is what one group commit holds.
-type batch struct {
-	publications []*Publication
-	outcomes     []*webhook.Outcome
-	conditions   map[webhook.ID]webhook.Condition
-	notices      []webhook.Notice
-}
-
-func (b *batch) size() int {
-	return len(b.publications) + len(b.outcomes) + min(1, len(b.conditions)+len(b.notices))
-}
-
 func startWriter(s *Store) *writer {
-	w := &writer{store: s, wake: make(chan struct{}, 1), done: make(chan struct{}), listener: func(*Changes) {}}
+	w := &writer{store: s, wake: make(signal, 1), newsWritten: make(signal, 1), done: make(chan struct{}), listener: func(*Changes) {}}
 	w.ctx, w.abandon = context.WithCancel(context.Background())
 	go w.run()
 	return w
@@ -84,38 +74,50 @@ func (s *Store) Listen(listener Listener) {
 // Record stores an attempt's outcome soon, and keeps trying until it has.
 func (s *Store) Record(outcome *webhook.Outcome) {
 	w := s.writer
-	urgent := outcome.Delivery.OrderKey != "" || outcome.Delivery.Class == webhook.ClassManual
+	urgent := needsLock(outcome)
 	w.mu.Lock()
 	w.outcomes = append(w.outcomes, outcome)
 	w.urgent = w.urgent || urgent
 	first := len(w.outcomes) == 1
 	w.mu.Unlock()
 	if first || urgent {
-		w.signal()
+		w.wake.raise()
 	}
 }
 
 // SaveCondition stores a lane's condition, and a notice if there is one, as Record does.
 func (s *Store) SaveCondition(endpoint webhook.ID, condition webhook.Condition, notice *webhook.Notice) {
-	w := s.writer
+	w, fence := s.writer, s.Fence(endpoint.Account)
 	w.mu.Lock()
 	if w.conditions == nil {
-		w.conditions = map[webhook.ID]webhook.Condition{}
+		w.conditions = map[webhook.ID]fencedCondition{}
 	}
-	w.conditions[endpoint] = condition
+	w.conditions[endpoint] = fencedCondition{condition, fence}
 	if notice != nil {
 		w.notices = append(w.notices, *notice)
 	}
 	w.mu.Unlock()
-	w.signal()
+	w.wake.raise()
 }
 
-// write runs fn in a transaction of its own. After an error from the database,
-// the transaction may have committed.
+// write runs fn in a transaction of its own, again if another node was in its way.
+// After an error from the database, the transaction may have committed.
 func (s *Store) write(ctx context.Context, fn func(*change) error) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	w, t := s.writer, &task{ctx, fn, make(chan error, 1)}
+	for collisions := 0; ; {
+		switch err := s.writer.await(&task{ctx, fn, make(chan error, 1)}); {
+		case gaveWay(err):
+			sleep(ctx, rand.N(failurePause))
+		case sqlState(err) == "23505" && collisions < 3: // both drew the same id
+			collisions++
+		default:
+			return err
+		}
+	}
+}
+
+func (w *writer) await(t *task) error {
 	w.mu.Lock()
 	switch {
 	case w.closed:
@@ -126,14 +128,24 @@ func (s *Store) write(ctx context.Context, fn func(*change) error) error {
 		w.tasks = append(w.tasks, t)
 	}
 	w.mu.Unlock()
-	w.signal()
+	w.wake.raise()
 	return <-t.done
 }
 
-func (w *writer) signal() {
+// signal wakes whoever waits on it, once for however many times it was raised.
+type signal chan struct{}
+
+func (s signal) raise() {
 	select {
-	case w.wake <- struct{}{}:
+	case s <- struct{}{}:
 	default:
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }
 
@@ -202,96 +214,11 @@ func (w *writer) runTask(t *task) error {
 	})
 }
 
-// transact commits what fn writes, and tells the listener.
-func (w *writer) transact(fn func(*change) error) error {
-	c := newChange(w.store)
-	err := w.store.db.transact(w.ctx, func(t tx) error {
-		c.tx = t
-		if err := fn(c); err != nil {
-			return err
-		}
-		return c.finish()
-	})
-	var refusal *webhook.Error
-	switch {
-	case err == nil:
-		for _, account := range c.Accounts {
-			w.store.accounts.put(account)
-		}
-		if w.failing.Swap(false) {
-			slog.Info("the database takes writes again")
-			c.Uncertain = true
-		}
-		w.tell(&c.Changes)
-	case !errors.As(err, &refusal) && !w.store.db.refused(err):
-		// The commit may have landed with its answer lost.
-		if !w.failing.Swap(true) {
-			slog.Error("cannot write to the database", "error", err)
-		}
-		w.tell(&Changes{Uncertain: true})
-	}
-	return err
-}
-
 func (w *writer) tell(changes *Changes) {
 	w.mu.Lock()
 	listener := w.listener
 	w.mu.Unlock()
 	listener(changes)
-}
-
-func (w *writer) commit(b batch) {
-	err := w.transact(func(c *change) error { return c.writeBatch(b) })
-	switch {
-	case err == nil:
-		for _, p := range b.publications {
-			p.finish(p.Err)
-		}
-	case !w.store.db.refused(err):
-		w.retryLater(b, err)
-	case b.size() > 1:
-		// One bad item fails alone.
-		for i := range b.publications {
-			w.commit(batch{publications: b.publications[i : i+1]})
-		}
-		for i := range b.outcomes {
-			w.commit(batch{outcomes: b.outcomes[i : i+1]})
-		}
-		w.commit(batch{conditions: b.conditions, notices: b.notices})
-	default:
-		// An outcome's delivery stays in the queue, and is sent again after a restart.
-		slog.Error("the database refused a write", "error", err)
-		for _, p := range b.publications {
-			p.finish(err)
-		}
-	}
-}
-
-// retryLater keeps the outcomes, which can safely be written twice. Events
-// cannot, so their publishers are told to repeat them with their keys.
-func (w *writer) retryLater(b batch, err error) {
-	w.mu.Lock()
-	w.outcomes, w.notices = append(b.outcomes, w.outcomes...), append(b.notices, w.notices...)
-	for endpoint, newer := range w.conditions {
-		if b.conditions == nil {
-			b.conditions = map[webhook.ID]webhook.Condition{}
-		}
-		b.conditions[endpoint] = newer
-	}
-	w.conditions = b.conditions
-	for waiting := b.publications; ; {
-		for _, p := range waiting {
-			p.finish(err)
-		}
-		if waiting = w.publications.take(); len(waiting) == 0 {
-			break
-		}
-	}
-	w.mu.Unlock()
-	select {
-	case <-time.After(failurePause):
-	case <-w.ctx.Done():
-	}
 }
 
 func (w *writer) stop(ctx context.Context) error {
@@ -300,7 +227,7 @@ func (w *writer) stop(ctx context.Context) error {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
-	w.signal()
+	w.wake.raise()
 	<-w.done
 	if lost := len(w.outcomes); lost > 0 {
 		return fmt.Errorf("%d outcomes could not be stored; their deliveries will be sent again", lost)

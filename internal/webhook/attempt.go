@@ -60,6 +60,7 @@ type Attempt struct {
 	Revision int64 // the version of the endpoint's settings that it used
 	Sequence int64
 	Trigger  Trigger
+	Fence    Fence // of the lease that it was made under; not stored
 	Result
 }
 

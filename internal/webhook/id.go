@@ -64,6 +64,7 @@ const (
 	KindKey      Kind = "key_"
 	KindSignIn   Kind = "sin_"
 	KindAudit    Kind = "aud_"
+	KindNode     Kind = "node_"
 )
 
 // Format returns id as users see it.

@@ -6,6 +6,7 @@ CREATE TABLE nodes (
     roles       TEXT NOT NULL,
     state       TEXT NOT NULL,
     alive_until BIGINT NOT NULL, -- by the database's clock
+    open        BIGINT NOT NULL, -- requests
     report      BYTEA NOT NULL -- what only its lanes know
 );
 

@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/doorbellhq/doorbell/internal/catalog"
+	"github.com/doorbellhq/doorbell/internal/cluster"
+	"github.com/doorbellhq/doorbell/internal/dispatch"
+	"github.com/doorbellhq/doorbell/internal/jobs"
+	"github.com/doorbellhq/doorbell/internal/lane"
+	"github.com/doorbellhq/doorbell/internal/manage"
+	"github.com/doorbellhq/doorbell/internal/notify"
+	"github.com/doorbellhq/doorbell/internal/publish"
+	"github.com/doorbellhq/doorbell/internal/stats"
+	"github.com/doorbellhq/doorbell/internal/store"
+	"github.com/doorbellhq/doorbell/internal/webhook"
+)
+
+// crew is work that runs side by side until its context ends.
+type crew []func(context.Context)
+
+func (c *crew) run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, work := range *c {
+		running.Go(func() { work(ctx) })
+	}
+	running.Wait()
+}
+
+// startWorkers starts all that runs behind the API. name is this node's, for people.
+func (s *Server) startWorkers(ctx context.Context, name string, budget budget, defaults webhook.Settings) error {
+	types, err := catalog.Load(ctx, s.store)
+	if err != nil {
+		return err
+	}
+	s.publisher = publish.New(s.store, types)
+	s.dispatcher, err = dispatch.New(ctx, lane.Config{
+		Ladder: s.config.RetrySchedule, DisableAfter: s.config.DisableAfter.Std(),
+		Connections: budget.requests, Bytes: budget.bytes, Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+	}, s.store, s.sender)
+	if err != nil {
+		return err
+	}
+	var onLeader crew
+	s.member = cluster.New(cluster.Config{Store: s.store, Dispatcher: s.dispatcher, Name: name, Version: s.version, Roles: s.config.Roles, Lead: onLeader.run})
+	charts, runner := stats.New(s.store, s.member.Open), jobs.New(s.store)
+	s.service = manage.New(manage.Config{
+		Store: s.store, Sender: s.sender, Cluster: s.member, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
+		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
+	})
+	if onLeader, err = s.leadersWork(ctx, runner); err != nil {
+		return err
+	}
+	watchDisk, err := s.diskWatcher()
+	if err != nil {
+		return err
+	}
+	if s.config.RequireHandshake {
+		if err := s.service.RequireConsent(ctx); err != nil {
+			return err
+		}
+	}
+	s.store.Listen(func(changes *store.Changes) {
+		s.dispatcher.Apply(changes)
+		charts.Apply(changes)
+		types.Hear(changes)
+		if s.hub.Apply(changes); changes.JobStarted || changes.Uncertain {
+			runner.Wake()
+		}
+	})
+	s.dispatcher.Start()
+
+	var workers sync.WaitGroup
+	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
+	workers.Go(func() { (&crew{charts.Run, types.KeepFresh, watchDisk}).run(working) })
+	s.onStop(func(ctx context.Context) error {
+		s.member.Drain()
+		s.dispatcher.Stop(ctx)
+		stopWorkers()
+		s.member.Stop()
+		workers.Wait()
+		return nil
+	})
+	if !s.member.Sends() && !s.store.Shareable() {
+		slog.Warn("nothing will be sent: --roles leaves out sender, and no other node can share SQLite")
+	}
+	return s.member.Join(ctx)
+}
+
+// leadersWork returns what one node does for all.
+func (s *Server) leadersWork(ctx context.Context, runner *jobs.Runner) (crew, error) {
+	tidy, err := s.historyKeeper(ctx)
+	if err != nil {
+		return nil, err
+	}
+	notifier := &notify.Notifier{Store: s.store, Publisher: s.publisher}
+	work := crew{runner.Run, tidy, notifier.Run}
+	if s.member.Sends() {
+		work = append(work, s.service.KeepAsking)
+	}
+	if s.config.SMTPURL == "" {
+		return work, nil
+	}
+	notifier.Mailer, err = notify.NewMailer(s.store, s.config.SMTPURL, s.config.SMTPFrom)
+	return append(work, notifier.Mailer.Run), err
+}
