@@ -107,14 +107,18 @@ func (e effects) Expire(endpoint webhook.ID, queuedBefore time.Time, why webhook
 }
 
 func (e effects) Disable(endpoint *webhook.Endpoint, why webhook.Reason) {
+	fence := e.store.Fence(endpoint.ID.Account)
 	e.writes.add(func(ctx context.Context) error {
-		if err := e.store.Disable(ctx, endpoint, why); err != nil {
+		if err := e.store.Disable(ctx, endpoint, fence, why); err != nil {
 			return err
 		}
 		// An earlier try may have landed unheard of.
 		account, err := e.store.CurrentAccount(ctx, endpoint.ID.Account)
 		if err == nil {
-			e.with(func(now time.Time) { e.scheduler.Configure(now, account) })
+			e.with(func(now time.Time) {
+				e.scheduler.Configure(now, account)
+				e.scheduler.Disabled(now, endpoint.ID)
+			})
 		}
 		return err
 	})

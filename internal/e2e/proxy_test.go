@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
-
-	"github.com/doorbellhq/doorbell/internal/server"
 )
 
 // databaseProxy stands between a server and its PostgreSQL, and can fail as a network does.
@@ -16,10 +14,18 @@ type databaseProxy struct {
 	silence sync.RWMutex
 	// doomed is text in the next transaction whose commit goes unanswered.
 	doomed atomic.Pointer[string]
+	// cutAt is text at which a message is cut off, and silence falls.
+	cutAt atomic.Pointer[string]
 }
 
 // startBehindProxy is start, with the database behind a proxy.
 func (in *installation) startBehindProxy() (*node, *databaseProxy) {
+	behind, proxy := in.behindProxy()
+	return behind.start(), proxy
+}
+
+// behindProxy returns the same installation, reached through a proxy.
+func (in *installation) behindProxy() (*installation, *databaseProxy) {
 	address, err := url.Parse(in.Database)
 	check(in.t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -42,7 +48,9 @@ func (in *installation) startBehindProxy() (*node, *databaseProxy) {
 	query := address.Query()
 	query.Set("sslmode", "disable") // the proxy reads what passes
 	address.Host, address.RawQuery = listener.Addr().String(), query.Encode()
-	return in.start(func(c *server.Config) { c.Database = address.String() }), p
+	behind := *in
+	behind.Database = address.String()
+	return &behind, p
 }
 
 func (p *databaseProxy) serve(near net.Conn, upstream string) {
@@ -55,6 +63,13 @@ func (p *databaseProxy) serve(near net.Conn, upstream string) {
 	var requests sync.WaitGroup
 	requests.Go(func() {
 		p.relay(far, near, func(chunk []byte) bool {
+			if text := p.cutAt.Load(); text != nil && bytes.Contains(chunk, []byte(*text)) && p.cutAt.CompareAndSwap(text, nil) {
+				p.silence.Lock()
+				_, _ = far.Write(chunk[:bytes.Index(chunk, []byte(*text))])
+				p.silence.RLock()
+				p.silence.RUnlock() //nolint:staticcheck // it waits for the silence to end
+				return false
+			}
 			if text := p.doomed.Load(); text != nil && bytes.Contains(chunk, []byte(*text)) && p.doomed.CompareAndSwap(text, nil) {
 				marked.Store(true)
 			}

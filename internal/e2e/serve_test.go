@@ -255,7 +255,7 @@ func everythingStored(in *installation) string {
 	}
 	db := in.db()
 	var query string
-	check(t, db.QueryRow(`SELECT string_agg(format('SELECT record_send(t) AS row FROM %I t', tablename), ' UNION ALL ') FROM pg_tables WHERE schemaname = 'public'`).Scan(&query))
+	check(t, db.QueryRow(`SELECT string_agg(format('SELECT record_send(t) AS row FROM %I t', tablename), ' UNION ALL ') FROM pg_tables WHERE schemaname = current_schema()`).Scan(&query))
 	var rows []byte
 	check(t, db.QueryRow(`SELECT string_agg(row, '') FROM (`+query+`) rows`).Scan(&rows))
 	return string(rows)

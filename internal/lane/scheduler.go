@@ -28,7 +28,7 @@ type Effects interface {
 	Record(*webhook.Outcome)
 	// Expire fails what was queued before a time. Answer: [Scheduler.Expired].
 	Expire(endpoint webhook.ID, queuedBefore time.Time, why webhook.Reason)
-	// Disable disables an endpoint. Answer: [Scheduler.Configure].
+	// Disable disables an endpoint. Answer: [Scheduler.Configure], then [Scheduler.Disabled].
 	Disable(endpoint *webhook.Endpoint, why webhook.Reason)
 	// Save stores an endpoint's condition, together with a notice if there is one.
 	Save(endpoint webhook.ID, condition webhook.Condition, notice *webhook.Notice)
@@ -132,6 +132,14 @@ func (s *Scheduler) Expired(now time.Time, endpoint webhook.ID, _ webhook.Reason
 	l := s.lanes[endpoint.Stamp] // a lane stays while it expires
 	l.expiring = false
 	l.review(now)
+}
+
+// Disabled answers [Effects.Disable], which a node that has lost the shard is refused.
+func (s *Scheduler) Disabled(now time.Time, endpoint webhook.ID) {
+	if l := s.lanes[endpoint.Stamp]; l != nil && l.disabling {
+		l.disabling = false
+		l.review(now)
+	}
 }
 
 // Reread says that an endpoint's queue was changed behind its lane's back.

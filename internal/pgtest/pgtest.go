@@ -4,6 +4,9 @@ package pgtest
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
 	"net/url"
 	"os"
 	"strings"
@@ -16,9 +19,8 @@ import (
 // serverVariable holds the URL of a server on which databases may be created.
 const serverVariable = "DOORBELL_TEST_POSTGRES"
 
-// URL returns the URL of a new, empty database that is dropped when t ends.
-// Without a server it skips t, or fails it in CI.
-func URL(t testing.TB) string {
+// serverURL skips t without a server, or fails it in CI.
+func serverURL(t testing.TB) *url.URL {
 	t.Helper()
 	server := os.Getenv(serverVariable)
 	if server == "" {
@@ -31,12 +33,53 @@ func URL(t testing.TB) string {
 	if err != nil || !strings.HasPrefix(u.Scheme, "postgres") {
 		t.Fatalf("%s must be a postgres:// URL", serverVariable)
 	}
+	return u
+}
 
-	name := "doorbell_test_" + strings.ToLower(rand.Text())
+// URL returns the URL of a new, empty database that is dropped when t ends.
+func URL(t testing.TB) string {
+	t.Helper()
+	u := serverURL(t)
+	server, name := u.String(), newName()
 	execute(t, server, "CREATE DATABASE "+name)
 	t.Cleanup(func() { execute(t, server, "DROP DATABASE "+name+" WITH (FORCE)") })
 	u.Path = "/" + name
 	return u.String()
+}
+
+// Unprivileged is URL for a new role that has nothing but the schema named.
+func Unprivileged(t testing.TB, schema string) string {
+	t.Helper()
+	server, role := serverURL(t).String(), newName()
+	execute(t, server, "CREATE ROLE "+role+" LOGIN PASSWORD '"+role+"'")
+	t.Cleanup(func() { execute(t, server, "DROP ROLE "+role) })
+	database := URL(t)
+	execute(t, database, "CREATE SCHEMA "+pgx.Identifier{schema}.Sanitize()+" AUTHORIZATION "+role)
+	u, err := url.Parse(database)
+	check(t, err)
+	u.User = url.UserPassword(role, role)
+	return u.String()
+}
+
+func newName() string { return "doorbell_test_" + strings.ToLower(rand.Text()) }
+
+// FreePort returns a port on loopback, below the range that outgoing connections draw from.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	for {
+		port := 10_000 + mathrand.N(10_000)
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			check(t, listener.Close())
+			return port
+		}
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func execute(t testing.TB, server, statement string) {

@@ -149,16 +149,27 @@ func (s *Store) Expire(ctx context.Context, endpoint webhook.ID, fence webhook.F
 var errOutdated = webhook.Refuse(webhook.CodeConflict, "", "the endpoint has changed")
 
 // Disable disables an endpoint, unless it was enabled or given a new URL after seen.
-func (s *Store) Disable(ctx context.Context, seen *webhook.Endpoint, why webhook.Reason) error {
+func (s *Store) Disable(ctx context.Context, seen *webhook.Endpoint, fence webhook.Fence, why webhook.Reason) error {
 	ctx = Audited(ctx, func() webhook.AuditEntry {
 		return webhook.AuditEntry{ID: seen.ID, Actor: webhook.ActorDoorbell, Action: "endpoint.disabled", Target: webhook.KindEndpoint.Format(seen.ID), Detail: string(why)}
 	})
-	_, err := s.ChangeEndpoint(ctx, seen.ID, func(_ *webhook.Account, ep *webhook.Endpoint) error {
-		if ep.Epoch != seen.Epoch || ep.Status == webhook.Disabled {
+	err := s.write(ctx, func(c *change) error {
+		if err := c.requireFence(seen.ID.Account, fence); err != nil {
+			return err
+		}
+		account, old, err := c.lockEndpoint(seen.ID)
+		if err != nil {
+			return err
+		}
+		if old.Epoch != seen.Epoch || old.Status == webhook.Disabled {
 			return errOutdated
 		}
-		ep.Status, ep.DisabledReason = webhook.Disabled, why
-		return nil
+		next := *old
+		next.Status, next.DisabledReason = webhook.Disabled, why
+		if err := c.follow(old, &next); err != nil {
+			return err
+		}
+		return c.putEndpoint(account, &next)
 	})
 	if errors.Is(err, errOutdated) || webhook.HasCode(err, webhook.CodeNotFound) {
 		return nil
