@@ -202,7 +202,7 @@ var (
 	}
 	consolePages = []string{
 		"/console/overview", "/console/overview?range=week", "/console/endpoints", "/console/endpoints?show=failing", "/console/accounts",
-		"/console/jobs", "/console/catalog", "/console/keys", "/console/audit", "/console/reference", "/console/sign-in",
+		"/console/jobs", "/console/nodes", "/console/catalog", "/console/keys", "/console/audit", "/console/reference", "/console/sign-in",
 	}
 	portalForms  = []string{"/portal/endpoints/new", "/portal/dead-letters/replay", "/portal/settings", "/portal/settings/emails"}
 	consoleForms = []string{"/console/accounts/open", "/console/sending/pause", "/console/sending/resume", "/console/keys", "/console/catalog", "/console/sign-out"}
