@@ -29,7 +29,7 @@ type NodeState string
 const (
 	NodeActive  NodeState = "active"
 	NodeLeaving NodeState = "leaving" // it hands its shards over
-	NodeSilent  NodeState = "silent"  // its lease has ended
+	NodeSilent  NodeState = "silent"  // its lease has ended, or for people, it has missed several beats
 	nodeLeft    NodeState = "left"    // its row stays while others may have news of it to read
 )
 
@@ -47,9 +47,6 @@ type Node struct {
 
 // Leads reports whether the node does the work that one does for all.
 func (n Node) Leads() bool { return len(n.Shards) > 0 && n.Shards[0] == 0 }
-
-// Late reports whether the node has missed several beats.
-func (n Node) Late() bool { return n.Quiet > beatTimeout }
 
 // Roster is the cluster as the database has it.
 type Roster struct {
@@ -152,6 +149,11 @@ func (roster *Roster) scan(r row, self webhook.Stamp) error {
 func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 	var roster Roster
 	err := s.db.reader(ctx).query(selectNodes, func(r row) error { return roster.scan(r, s.node) })
+	for i, n := range roster.Nodes {
+		if n.Quiet > beatTimeout {
+			roster.Nodes[i].State = NodeSilent
+		}
+	}
 	return roster.Nodes, err
 }
 
