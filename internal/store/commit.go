@@ -150,11 +150,17 @@ func (w *writer) putBack(b batch) {
 		w.conditions = b.conditions
 	}
 	for _, p := range slices.Backward(b.publications) {
+		w.publications.putBack(p)
+	}
+	// All that waits behind an overdue event fails too, so that a caller who repeats them keeps their order.
+	var failed []*Publication
+	for _, p := range b.publications {
 		if time.Since(p.arrived) > readTimeout {
-			p.finish(errBusy)
-		} else {
-			w.publications.putBack(p)
+			failed = append(failed, w.publications.drop(p.Account.Key)...)
 		}
+	}
+	for _, p := range failed {
+		p.finish(errBusy)
 	}
 }
 

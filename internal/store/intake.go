@@ -52,6 +52,18 @@ func (in *intake) putBack(p *Publication) {
 	line.waiting = slices.Insert(line.waiting, 0, p)
 }
 
+// drop takes out all of an account's events.
+func (in *intake) drop(account webhook.AccountKey) []*Publication {
+	line := in.lines[account]
+	if line == nil {
+		return nil
+	}
+	delete(in.lines, account)
+	in.turns = slices.DeleteFunc(in.turns, func(other *accountLine) bool { return other == line })
+	in.events, in.bytes = in.events-len(line.waiting), in.bytes-line.bytes
+	return line.waiting
+}
+
 // count returns the line that p is about to join.
 func (in *intake) count(p *Publication) *accountLine {
 	line := in.lines[p.Account.Key]
