@@ -78,6 +78,14 @@ func (a *api) accountRoutes() {
 	}
 
 	add(a, route{
+		method: http.MethodDelete, path: "/v1/accounts/{id}", id: "deleteAccount", permission: manage.Admin, status: http.StatusAccepted,
+		summary: "End an account's keys and endpoints at once. A job erases all of its data, but for the archive.",
+	}, func(c *call) (Job, error) {
+		job, err := c.session.DeleteAccount(c, c.id(), a.Meta.Timeout.Std())
+		return jobOf(job), err
+	})
+
+	add(a, route{
 		method: http.MethodGet, path: "/v1/sending", id: "getSending", permission: manage.Admin, summary: "See whether all sending is paused.",
 	}, func(c *call) (Sending, error) {
 		paused, err := c.session.Paused(c)

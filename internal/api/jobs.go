@@ -15,7 +15,7 @@ var dryRunParam = param{name: "dry_run", kind: "boolean", doc: "Only count."}
 // Job is a big change, made in steps.
 type Job struct {
 	ID         *string      `json:"id" doc:"Null for a dry run."`
-	Kind       string       `json:"kind" enum:"replay,cancel,delete_endpoint,reorder"`
+	Kind       string       `json:"kind" enum:"replay,cancel,delete_endpoint,delete_account,reorder"`
 	State      string       `json:"state" enum:"running,done"`
 	DryRun     bool         `json:"dry_run"`
 	Total      int64        `json:"total" doc:"Deliveries that it will change: as counted at its start, and exact once it is done."`

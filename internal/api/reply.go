@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/time/rate"
 
+	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -56,7 +57,7 @@ var failureLog = rate.Sometimes{Interval: time.Second}
 
 // problemOf keeps the cause of any error that is not a refusal for the log.
 func problemOf(request *http.Request, err error) *Problem {
-	refusal, ok := errors.AsType[*webhook.Error](err)
+	refusal, ok := errors.AsType[*webhook.Error](store.RefuseIfFull(err))
 	if !ok {
 		if request.Context().Err() == nil {
 			failureLog.Do(func() { slog.Error("a call failed", "call", request.Pattern, "error", err) })

@@ -136,6 +136,7 @@ func TestCallsFitTheOpenAPIDocument(t *testing.T) {
 	c.hold(200, "POST /v1/sending/resume", "", nil)
 	c.holdTrust()
 	c.holdCatalog(endpoint.ID, event.ID)
+	c.hold(202, "DELETE /v1/accounts/{id}", "b", nil)
 	if len(c.uncalled) > 0 {
 		t.Errorf("not held against the document: %q", slices.Sorted(maps.Keys(c.uncalled)))
 	}

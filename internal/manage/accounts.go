@@ -3,6 +3,7 @@ package manage
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -45,6 +46,21 @@ func (s *Session) ChangeAccount(ctx context.Context, name string, fields webhook
 		}
 		return account.Profile.Validate()
 	})
+}
+
+// DeleteAccount ends an account at once, and returns the job that erases its
+// data. timeout is the server's for an attempt.
+func (s *Session) DeleteAccount(ctx context.Context, name string, timeout time.Duration) (*webhook.Job, error) {
+	in, err := s.oneAccount(Admin, name)
+	if err != nil {
+		return nil, err
+	}
+	job, err := s.planJob(ctx, webhook.JobErase, in.key, webhook.Selection{}, nil, false)
+	if err != nil {
+		return nil, err
+	}
+	defer s.service.keys.distrust()
+	return job, s.store.DeleteAccount(s.audited(ctx, webhook.ActionErased, webhook.KindJob, &job.ID, ""), job, max(timeout, webhook.MaxTimeout))
 }
 
 // SetPaused pauses or resumes sending for one account, or with no name for all.

@@ -28,18 +28,26 @@ type Request struct {
 
 // Publisher is safe for concurrent use.
 type Publisher struct {
+	// Admit may refuse an event of a size. It is set before the first is published.
+	Admit func(ctx context.Context, bytes int) error
+
 	store   *store.Store
 	catalog *catalog.Catalog
 }
 
 // New returns a publisher.
-func New(st *store.Store, types *catalog.Catalog) *Publisher { return &Publisher{st, types} }
+func New(st *store.Store, types *catalog.Catalog) *Publisher {
+	return &Publisher{Admit: func(context.Context, int) error { return nil }, store: st, catalog: types}
+}
 
 // Publish returns when every request's event is on disk or refused.
 func (p *Publisher) Publish(ctx context.Context, requests ...*Request) {
 	for _, r := range requests {
 		if r.subject.Event = &r.Event; r.Err == nil {
 			r.Warning, r.Err = p.catalog.Apply(&r.subject)
+		}
+		if r.Err == nil {
+			r.Err = p.Admit(ctx, r.Event.Size())
 		}
 	}
 	defer func(all []*Request) {
@@ -83,7 +91,7 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		}
 		tried = append(tried, r)
 		publications = append(publications, &store.Publication{
-			Event: &r.Event, IdempotencyKey: r.IdempotencyKey, Account: account, Endpoints: account.Match(&r.subject), Warning: r.Warning,
+			Event: &r.Event, IdempotencyKey: account.StoredKey(r.IdempotencyKey), Account: account, Endpoints: account.Match(&r.subject), Warning: r.Warning,
 		})
 	}
 	p.store.Publish(publications)
@@ -91,7 +99,7 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		if errors.Is(publication.Err, store.ErrStale) {
 			stale = append(stale, tried[i])
 		} else {
-			tried[i].Receipt, tried[i].Err = publication.Receipt, publication.Err
+			tried[i].Receipt, tried[i].Err = publication.Receipt, store.RefuseIfFull(publication.Err)
 		}
 	}
 	return stale

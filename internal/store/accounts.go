@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,10 +11,11 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-var insertAccount = &bulk{statement: "INSERT INTO accounts (id, name) VALUES (?, ?) ON CONFLICT DO NOTHING"}
+// insertAccount also brings a deleted account, whose row has no name, into being again.
+var insertAccount = &bulk{statement: "INSERT INTO accounts (id, name) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET name = excluded.name WHERE accounts.name = ''"}
 
 // Account returns an account's settings, from memory if it can. One that has
-// never been used has no endpoints.
+// never been used, or has been deleted, has no endpoints.
 func (s *Store) Account(ctx context.Context, name string) (*webhook.Account, error) {
 	key := s.AccountKey(name)
 	if cached := s.accounts.get(key); cached != nil && cached.Name == name {
@@ -36,7 +38,7 @@ func (s *Store) CurrentAccount(ctx context.Context, key webhook.AccountKey) (*we
 		}
 	}
 	account, err := s.loadAccount(q, key, "")
-	if err == nil && account.Exists {
+	if err == nil && (account.Exists || account.Erased != 0) {
 		s.accounts.put(account)
 	}
 	return account, err
@@ -46,19 +48,19 @@ func (s *Store) CurrentAccount(ctx context.Context, key webhook.AccountKey) (*we
 func (s *Store) loadAccount(q querier, key webhook.AccountKey, name string) (*webhook.Account, error) {
 	account := &webhook.Account{Key: key, Name: name}
 	var endpoints []*webhook.Endpoint
-	var profile string
-	err := q.query(`SELECT a.name, a.version, a.paused, a.profile, coalesce(e.id, 0), coalesce(e.version, 0), e.settings
+	var stored, profile string
+	err := q.query(`SELECT a.name, a.version, a.erased, a.paused, a.profile, coalesce(e.id, 0), coalesce(e.version, 0), e.settings
 		FROM accounts a LEFT JOIN endpoints e ON e.account = a.id AND e.status <> 'deleted' WHERE a.id = ?`, func(r row) error {
 		var paused, version int64
 		var sealed []byte
 		id := webhook.ID{Account: key}
-		if err := r.Scan(&account.Name, &account.Version, &paused, &profile, &id.Stamp, &version, &sealed); err != nil {
+		if err := r.Scan(&stored, &account.Version, &account.Erased, &paused, &profile, &id.Stamp, &version, &sealed); err != nil {
 			return err
 		}
-		if account.Exists, account.Paused = true, paused != 0; id.IsZero() {
+		if account.Exists, account.Paused = stored != "", paused != 0; id.IsZero() {
 			return nil
 		}
-		ep, err := s.openEndpoint(id, account.Name, version, sealed)
+		ep, err := s.openEndpoint(id, stored, version, sealed)
 		endpoints = append(endpoints, ep)
 		return err
 	}, key)
@@ -68,7 +70,7 @@ func (s *Store) loadAccount(q querier, key webhook.AccountKey, name string) (*we
 	if err != nil {
 		return nil, err
 	}
-	if name != "" && account.Name != name {
+	if account.Name = cmp.Or(stored, name); name != "" && account.Name != name {
 		return nil, webhook.Refuse(webhook.CodeConflict, "account", "cannot be told from another account; use another id")
 	}
 	return account.WithEndpoints(endpoints), nil

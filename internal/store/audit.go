@@ -20,8 +20,30 @@ func (c *change) audit(ctx context.Context) error {
 		return nil
 	}
 	entry := describe()
+	if err := c.checkActor(entry); err != nil {
+		return err
+	}
 	_, err := c.tx.exec("INSERT INTO audit_log (id, account, actor, role, action, target, detail) VALUES (?, ?, ?, ?, ?, ?, ?)",
 		c.store.stamps.Next(c.now, 0), entry.ID.Account, entry.Actor, string(entry.Role), entry.Action, entry.Target, entry.Detail)
+	return err
+}
+
+// checkActor refuses a customer's call that was still under way when the
+// account was deleted, which would bring it into being again.
+func (c *change) checkActor(entry webhook.AuditEntry) error {
+	if entry.Role != webhook.RoleAccount {
+		return nil
+	}
+	actor, isKey := webhook.KindKey.Parse(entry.Actor)
+	if !isKey {
+		actor, _ = webhook.KindSignIn.Parse(entry.Actor)
+	}
+	gone, err := one(c.tx, stmt(`SELECT count(*) FROM accounts WHERE id = ? AND erased > 0
+		AND NOT EXISTS (SELECT 1 FROM api_keys WHERE id = ?) AND NOT EXISTS (SELECT 1 FROM sign_ins WHERE account = ? AND id = ?)`,
+		actor.Account, actor.Stamp, actor.Account, actor.Stamp), scalar[int])
+	if err == nil && gone > 0 {
+		err = webhook.Refuse(webhook.CodeUnauthorized, "", "the account has been deleted")
+	}
 	return err
 }
 

@@ -42,7 +42,7 @@ func (s *Store) CreateEndpoint(ctx context.Context, ep *webhook.Endpoint, admit 
 		if err := admit(account); err != nil {
 			return err
 		}
-		ep.ID, ep.URLVersion = s.NewID(c.now, account.Key), 1
+		ep.ID, ep.URLVersion = webhook.ID{Stamp: c.stamp(c.heads[account.Key]), Account: account.Key}, 1
 		if _, err := c.tx.exec("INSERT INTO lanes (endpoint, account) VALUES (?, ?)", ep.ID.Stamp, account.Key); err != nil {
 			return err
 		}

@@ -1,27 +1,36 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-const jobColumns = "id, account, kind, selection, total, done, at_endpoint, at_event, finished_at"
+const jobColumns = "id, account, kind, selection, total, done, stage, at_endpoint, at_event, resume_at, finished_at"
 
 func scanJob(r row) (*webhook.Job, error) {
 	var job webhook.Job
 	var selection string
 	var finishedAt int64
-	if err := r.Scan(&job.ID.Stamp, &job.ID.Account, &job.Kind, &selection, &job.Total, &job.Done, &job.AtEndpoint, &job.AtEvent, &finishedAt); err != nil {
+	if err := r.Scan(&job.ID.Stamp, &job.ID.Account, &job.Kind, &selection, &job.Total, &job.Done, &job.Stage, &job.AtEndpoint, &job.AtEvent, &job.ResumeAt, &finishedAt); err != nil {
 		return nil, err
 	}
 	job.FinishedAt = moment(finishedAt)
 	return &job, json.Unmarshal([]byte(selection), &job.Selection)
 }
 
+// insertJob draws the job's stamp anew: under its account's lock, if that is
+// held, so that it is above all that the account has.
 func (c *change) insertJob(job *webhook.Job) error {
+	if head := c.heads[job.ID.Account]; head != nil {
+		job.ID.Stamp = c.stamp(head)
+	} else {
+		job.ID.Stamp = c.store.stamps.Next(c.now, 0)
+	}
 	selection, err := json.Marshal(job.Selection)
 	if err != nil {
 		return err
@@ -39,7 +48,7 @@ func (s *Store) StartJob(ctx context.Context, job *webhook.Job, alone bool) erro
 			if _, err := c.lockAccount(job.ID.Account, ""); err != nil {
 				return err
 			}
-			running, err := collect(c.tx, stmt("SELECT "+jobColumns+" FROM jobs WHERE finished_at = 0 AND account = ? AND kind = ?", job.ID.Account, string(job.Kind)), scanJob)
+			running, err := c.runningJobs(job.ID.Account, job.Kind)
 			if err != nil {
 				return err
 			}
@@ -54,6 +63,10 @@ func (s *Store) StartJob(ctx context.Context, job *webhook.Job, alone bool) erro
 		}
 		return c.insertJob(job)
 	})
+}
+
+func (c *change) runningJobs(account webhook.AccountKey, kind webhook.JobKind) ([]*webhook.Job, error) {
+	return collect(c.tx, stmt("SELECT "+jobColumns+" FROM jobs WHERE finished_at = 0 AND account = ? AND kind = ?", account, string(kind)), scanJob)
 }
 
 // stopReplays ends the running replays that a cancelling covers whole, which would go on queueing behind it.
@@ -94,10 +107,13 @@ func ofAccount(columns, table string, account webhook.AccountKey, page Page) sou
 	return src
 }
 
-// RunningJobs returns some unfinished jobs after an id, oldest first.
+// RunningJobs returns some unfinished jobs that are not resting, after an id, oldest first.
 func (s *Store) RunningJobs(ctx context.Context, after webhook.Stamp) ([]*webhook.Job, error) {
-	return collect(s.db.reader(ctx), stmt("SELECT "+jobColumns+" FROM jobs WHERE finished_at = 0 AND id > ? ORDER BY id LIMIT 100", after), scanJob)
+	return collect(s.db.reader(ctx), stmt("SELECT "+jobColumns+" FROM jobs WHERE finished_at = 0 AND id > ? AND resume_at <= ? ORDER BY id LIMIT 100",
+		after, millis(time.Now())), scanJob)
 }
+
+var errMovedOn = webhook.Refuse(webhook.CodeConflict, "", "the job has moved on")
 
 // StepJob takes a job one step further. The step and its progress commit together.
 func (s *Store) StepJob(ctx context.Context, job *webhook.Job) error {
@@ -111,40 +127,34 @@ func (s *Store) StepJob(ctx context.Context, job *webhook.Job) error {
 		if err != nil {
 			return err
 		}
-		// Only the first to take this step counts.
-		current, err := one(c.tx, stmt("SELECT "+jobColumns+" FROM jobs WHERE id = ?", job.ID.Stamp), scanJob)
-		if err != nil || current.AtEndpoint != job.AtEndpoint || current.AtEvent != job.AtEvent || !current.FinishedAt.IsZero() {
-			return orChanged(err)
+		// Only the first to take this step counts. An erasure may have taken the job itself.
+		counted, err := collect(c.tx, stmt("SELECT done FROM jobs WHERE id = ? AND stage = ? AND at_endpoint = ? AND at_event = ? AND finished_at = 0",
+			job.ID.Stamp, job.Stage, job.AtEndpoint, job.AtEvent), scalar[int64])
+		if err != nil || len(counted) == 0 {
+			return cmp.Or(err, errMovedOn)
 		}
+		var changed, rest int64
 		if work != nil {
-			done, err := work(c, account)
-			if next.Done += done; err != nil {
-				return err
-			}
+			changed, err = work(c, account)
 		}
-		if !next.FinishedAt.IsZero() {
-			var rest int64
-			if job.Kind == webhook.JobReorder {
-				rest, err = c.finishReordering(job)
-			}
-			next.Done += rest
-			next.Total = next.Done
+		finished := !next.FinishedAt.IsZero()
+		if err == nil && finished && job.Kind == webhook.JobReorder {
+			rest, err = c.finishReordering(job)
 		}
-		if err == nil {
-			_, err = c.tx.exec("UPDATE jobs SET at_endpoint = ?, at_event = ?, done = ?, total = ?, finished_at = ? WHERE id = ?",
-				next.AtEndpoint, next.AtEvent, next.Done, max(next.Total, next.Done), millis(next.FinishedAt), job.ID.Stamp)
+		if err != nil {
+			return err
 		}
+		done := counted[0] + changed + rest
+		total := max(job.Total, done)
+		if finished {
+			total = done
+		}
+		_, err = c.tx.exec("UPDATE jobs SET stage = ?, at_endpoint = ?, at_event = ?, resume_at = ?, done = ?, total = ?, finished_at = ? WHERE id = ?",
+			next.Stage, next.AtEndpoint, next.AtEvent, next.ResumeAt, done, total, millis(next.FinishedAt), job.ID.Stamp)
 		return err
 	})
 	if webhook.HasCode(err, webhook.CodeConflict) {
 		return nil
 	}
 	return err
-}
-
-func orChanged(err error) error {
-	if err != nil {
-		return err
-	}
-	return webhook.Refuse(webhook.CodeConflict, "", "the job has moved on")
 }

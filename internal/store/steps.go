@@ -16,6 +16,10 @@ type work func(c *change, account *webhook.Account) (int64, error)
 
 // findStep reads a job's next rows, outside the writer, and moves the job past them.
 func (s *Store) findStep(ctx context.Context, job *webhook.Job) (webhook.ID, work, error) {
+	if job.Kind == webhook.JobErase {
+		step, err := s.findErasable(ctx, job)
+		return job.ID, step, err
+	}
 	q := s.db.reader(ctx)
 	c := stmt("SELECT id, account FROM endpoints WHERE id >= ?", job.AtEndpoint)
 	c.join(selectedEndpoints(job, "id"))
@@ -100,7 +104,9 @@ func (s *Store) findWaiting(ctx context.Context, job *webhook.Job, endpoint webh
 }
 
 var (
-	selectHead  = &bulk{statement: "SELECT " + headColumns + " FROM events e WHERE e.id = ? AND e.account = ? LIMIT 1"}
+	// selectHead passes over events that are yet to be erased, so that no replay sends them to a later endpoint.
+	selectHead = &bulk{statement: "SELECT " + headColumns + ` FROM events e WHERE e.id = ? AND e.account = ?
+		AND e.id + 0 > (SELECT erased FROM accounts WHERE id = e.account) LIMIT 1`}
 	deleteEnded = &bulk{statement: "DELETE FROM deliveries WHERE event = ? AND endpoint = ?"}
 )
 
@@ -116,6 +122,9 @@ func eventArgs(ids []webhook.Stamp, account webhook.AccountKey) []values {
 func (s *Store) CountJob(ctx context.Context, job *webhook.Job, subscriber *webhook.Endpoint) (total int64, err error) {
 	var c clause
 	switch {
+	case job.Kind == webhook.JobErase:
+		return one(s.db.reader(ctx), stmt(`SELECT CAST(coalesce(sum((SELECT count(*) FROM queue WHERE endpoint = e.id)
+			+ (SELECT count(*) FROM deliveries WHERE endpoint = e.id)), 0) AS BIGINT) FROM endpoints e WHERE account = ?`, job.ID.Account), scalar[int64])
 	case job.All && (subscriber.Filter != "" || len(subscriber.Channels) > 0):
 		return s.countMatches(ctx, *job, subscriber.ID)
 	case job.All:

@@ -3,10 +3,14 @@ package webhook
 import (
 	"cmp"
 	"slices"
+	"strconv"
 )
 
 // OperatorAccount receives Doorbell's own notices as events.
 const OperatorAccount = "_operator"
+
+// ActionErased is the audit log's one entry that outlives its account.
+const ActionErased = "account.deleted"
 
 // Account is a customer's settings at one version. It is shared between
 // goroutines, so a change makes a copy.
@@ -14,12 +18,22 @@ type Account struct {
 	Key     AccountKey
 	Name    string
 	Version int64
-	Exists  bool // it is known to have a row
+	Exists  bool  // it is known to have a row with its name
+	Erased  Stamp // when it was last deleted
 	Paused  bool
 	Profile Profile
 
 	endpoints   []*Endpoint // by id
 	subscribers map[subscription][]*Endpoint
+}
+
+// StoredKey returns an idempotency key as it is stored, which keeps those from
+// before a deletion from being seen again. No key that is given holds a newline.
+func (a *Account) StoredKey(key string) string {
+	if key == "" || a.Erased == 0 {
+		return key
+	}
+	return strconv.FormatInt(int64(a.Erased), 36) + "\n" + key
 }
 
 // WithEndpoints returns a copy of a that has these endpoints.

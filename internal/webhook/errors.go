@@ -29,6 +29,7 @@ const (
 	CodeIdempotencyConflict Code = "idempotency_conflict"
 	CodeRateLimited         Code = "rate_limited"
 	CodeOverloaded          Code = "overloaded"
+	CodeDiskFull            Code = "disk_full"
 	CodeUnavailable         Code = "unavailable"
 )
 
@@ -44,6 +45,7 @@ var statuses = map[Code]int{
 	CodeTooLarge:            http.StatusRequestEntityTooLarge,
 	CodeRateLimited:         http.StatusTooManyRequests,
 	CodeOverloaded:          http.StatusServiceUnavailable,
+	CodeDiskFull:            http.StatusServiceUnavailable,
 	CodeUnavailable:         http.StatusServiceUnavailable,
 }
 

@@ -10,6 +10,7 @@ const (
 	JobReplay  JobKind = "replay"
 	JobCancel  JobKind = "cancel"
 	JobDelete  JobKind = "delete_endpoint"
+	JobErase   JobKind = "delete_account"
 	JobReorder JobKind = "reorder" // applies an endpoint's new ordering or retry schedule to its backlog
 )
 
@@ -22,6 +23,8 @@ type Selection struct {
 	Until    time.Time `json:"until,omitzero"`
 	// QueuedBy keeps a cancelling from taking what a later replay has queued. Unix milliseconds.
 	QueuedBy int64 `json:"queued_by,omitzero"`
+	// QuietAt is when the requests that were open as an account was deleted have left all their traces. Unix milliseconds.
+	QuietAt int64 `json:"quiet_at,omitzero"`
 	// All replays every event that the endpoint subscribes to, delivered or not.
 	All bool `json:"all,omitzero"`
 }
@@ -31,9 +34,11 @@ type Job struct {
 	ID   ID // its account is zero if it spans accounts
 	Kind JobKind
 	Selection
-	// AtEndpoint and AtEvent are how far it has come.
+	// Stage, AtEndpoint and AtEvent are how far it has come.
+	Stage               int
 	AtEndpoint, AtEvent Stamp
 	Total, Done         int64
+	ResumeAt            int64 // it rests until then; Unix milliseconds
 	FinishedAt          time.Time
 }
 
