@@ -75,6 +75,7 @@ var grants = map[string]grant{
 	"PUT /v1/accounts/{id}":         {roles: admins, body: `{"name":"n"}`},
 	"PATCH /v1/accounts/{id}":       {roles: admins, body: `{"name":"n"}`},
 	"DELETE /v1/accounts/{id}":      {roles: admins},
+	"GET /v1/status":                {roles: admins},
 	"GET /v1/sending":               {roles: admins},
 	"POST /v1/sending/pause":        {roles: admins, query: "account={account}"},
 	"POST /v1/sending/resume":       {roles: admins, query: "account={account}"},

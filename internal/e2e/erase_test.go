@@ -24,7 +24,8 @@ func rowsWith(t *testing.T, in *installation, db *sql.DB, marker string, key web
 	tables := "SELECT name FROM sqlite_schema WHERE type = 'table'"
 	if in.Database != "" {
 		tables = `SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
-			AND relnamespace = (SELECT relnamespace FROM pg_class WHERE relname = 'doorbell_schema')`
+			AND relnamespace = (SELECT relnamespace FROM pg_class WHERE relname = 'doorbell_schema')
+			AND relname <> 'news'` // which holds only ids, and soon turns over
 	}
 	found := map[string][]string{}
 	for _, table := range readRows(t, db, tables) {
@@ -260,4 +261,21 @@ func TestACallUnderWayDoesNotBringADeletedAccountBack(t *testing.T) {
 		// A key of its next life works.
 		n.withKey(n.makeKey("account", "a").Key).subscribe("a", r, nil)
 	})
+}
+
+func TestEveryNodeForgetsADeletedAccountsIdempotencyKeys(t *testing.T) {
+	in := onPostgres(t)
+	nodes := []*node{in.start(), in.start()}
+	nodes[0].subscribe("a", newReceiver(t, nil), object{"status": "paused"})
+	nodes[0].publishMany("a", "t", 2000) // so that the keys outlast the deletion for a while
+	var last string
+	for i := range 4 {
+		event := as[api.Receipt](nodes[i%2].call("POST", "/v1/events", eventJSON("a", "t", fmt.Sprint(i/2)), "Idempotency-Key", "k"), http.StatusAccepted)
+		other := nodes[1-i%2]
+		if again := as[api.Receipt](other.call("POST", "/v1/events", eventJSON("a", "t", fmt.Sprint(i/2)), "Idempotency-Key", "k"), http.StatusOK); again.ID != event.ID || event.ID <= last {
+			t.Errorf("%s, repeated as %s, after %s", event.ID, again.ID, last)
+		}
+		last = event.ID
+		deleteAccount(nodes[i%2].client, "a")
+	}
 }

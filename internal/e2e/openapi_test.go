@@ -110,7 +110,7 @@ func TestCallsFitTheOpenAPIDocument(t *testing.T) {
 
 	for _, path := range []string{
 		"/healthz", "/readyz", "/v1/meta", "/openapi.json", "/v1/events", "/v1/events?limit=1", "/v1/events?account=nobody",
-		"/v1/deliveries", "/v1/attempts", "/v1/webhook_endpoints?sort=backlog", "/v1/accounts", "/v1/sending",
+		"/v1/deliveries", "/v1/attempts", "/v1/webhook_endpoints?sort=backlog", "/v1/accounts", "/v1/sending", "/v1/status",
 	} {
 		c.hold(200, "GET "+path, "", nil)
 	}

@@ -95,6 +95,7 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		})
 	}
 	p.store.Publish(publications)
+	p.checkRepeats(ctx, publications)
 	for i, publication := range publications {
 		if errors.Is(publication.Err, store.ErrStale) {
 			stale = append(stale, tried[i])
@@ -103,4 +104,23 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		}
 	}
 	return stale
+}
+
+// checkRepeats marks as stale what matched an idempotency key of an account that another node has since deleted.
+func (p *Publisher) checkRepeats(ctx context.Context, publications []*store.Publication) {
+	var current *webhook.Account
+	for _, publication := range publications {
+		if !publication.Receipt.Repeated && !webhook.HasCode(publication.Err, webhook.CodeIdempotencyConflict) {
+			continue
+		}
+		var err error
+		if current == nil || current.Key != publication.Account.Key {
+			current, err = p.store.CurrentAccount(ctx, publication.Account.Key)
+		}
+		if err != nil {
+			publication.Err, current = err, nil
+		} else if current.Erased != publication.Account.Erased {
+			publication.Err = store.ErrStale
+		}
+	}
 }

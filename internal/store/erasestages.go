@@ -20,10 +20,10 @@ var (
 	deleteLane     = &bulk{statement: "DELETE FROM lanes WHERE endpoint = ?"}
 	deleteEndpoint = &bulk{statement: "DELETE FROM endpoints WHERE id = ?"}
 
-	selectQueuedOf   = &bulk{statement: "SELECT " + queueColumns + " FROM queue WHERE event = ? AND account = ? LIMIT 1000000"}
-	selectEndedOf    = &bulk{statement: "SELECT event, endpoint FROM deliveries WHERE event = ? AND account = ? LIMIT 1000000"}
-	selectAttemptsOf = &bulk{statement: "SELECT id, endpoint, event FROM attempts WHERE event = ? AND account = ? LIMIT 1000000"}
-	selectNoticesOf  = &bulk{statement: "SELECT endpoint, topic FROM notices WHERE endpoint = ? LIMIT 1000000"}
+	selectQueuedOf  = &bulk{statement: "SELECT " + queueColumns + " FROM queue WHERE event = ? AND account = ? LIMIT 1000000"}
+	selectEndedOf   = &bulk{statement: "SELECT event, endpoint FROM deliveries WHERE event = ? AND account = ? LIMIT 1000000"}
+	selectTriesOf   = &bulk{statement: "SELECT id, endpoint, event FROM attempts WHERE event = ? AND account = ? LIMIT 1000000"}
+	selectNoticesOf = &bulk{statement: "SELECT endpoint, topic FROM notices WHERE endpoint = ? LIMIT 1000000"}
 )
 
 // integers scans a row of that many.
@@ -200,7 +200,7 @@ func (e erasure) events(src source) (work, error) {
 			err = c.deleteEach(deleteEnded, selectEndedOf, events, integers(2))
 		}
 		if err == nil {
-			err = c.deleteEach(deleteAttempt, selectAttemptsOf, events, integers(3))
+			err = c.deleteEach(deleteAttempt, selectTriesOf, events, integers(3))
 		}
 		c.tx.apply(deleteEvent, events, nil)
 		return 0, err
