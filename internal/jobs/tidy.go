@@ -2,25 +2,37 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/store"
 )
 
+const tendEvery = 2 * time.Second
+
 // Tidy removes old idempotency keys, and history older than retention (zero keeps it), until ctx ends.
 func Tidy(ctx context.Context, st *store.Store, retention time.Duration, archive store.Archiver) {
-	every := time.Minute
+	upkeep, every := st.NewUpkeep(retention, archive), time.Minute
 	if retention > 0 {
-		every = min(max(retention/20, 100*time.Millisecond), every)
+		every = min(max(retention/40, 100*time.Millisecond), every)
 	}
+	// Tending cannot wait for an archive, which may take hours.
+	var tending sync.WaitGroup
+	defer tending.Wait()
+	tending.Go(func() { repeat(ctx, tendEvery, "cannot tend the tables, and will try again", upkeep.Tend) })
+	repeat(ctx, every, "cannot remove old history, and will try again", func(ctx context.Context, now time.Time) error {
+		return errors.Join(st.ForgetIdempotencyKeys(ctx, now), upkeep.Retire(ctx, now))
+	})
+}
+
+// repeat warns once of each run of failures.
+func repeat(ctx context.Context, every time.Duration, warning string, work func(context.Context, time.Time) error) {
 	for failing := false; ctx.Err() == nil; {
-		err := st.ForgetIdempotencyKeys(ctx, time.Now())
-		if err == nil && retention > 0 {
-			err = st.Purge(ctx, time.Now().Add(-retention), archive)
-		}
+		err := work(ctx, time.Now())
 		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("cannot remove old history, and will try again", "error", err)
+			slog.Warn(warning, "error", err)
 		}
 		failing = err != nil
 		select {

@@ -3,9 +3,11 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -72,6 +74,24 @@ func (c *checkpointer) checkpoint(mode string) (complete bool, pages int64) {
 		slog.Error("cannot checkpoint the database", "error", err)
 	}
 	return err == nil && busy == 0, pages
+}
+
+// truncate empties the log, which is also when the database's file gets shorter.
+func (c *checkpointer) truncate(ctx context.Context) error {
+	const tries = 100
+	for range tries {
+		c.checkpoint("PASSIVE")
+		c.writing.Lock()
+		complete, _ := c.checkpoint("TRUNCATE")
+		c.writing.Unlock()
+		if complete {
+			return nil
+		}
+		if err := pause(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return errors.New("a long read, such as a backup, keeps the space in use; it comes back when that has ended")
 }
 
 func (c *checkpointer) stop() error {

@@ -18,6 +18,9 @@ const (
 // and the jobs that had finished by then. The archive, if there is one, gets them
 // first. An event that a delivery still waits on stays.
 func (s *Store) Purge(ctx context.Context, before time.Time, archive Archiver) error {
+	if _, err := s.dropSlices(ctx, webhook.StampAt(before), archive); err != nil {
+		return err
+	}
 	if _, err := s.thin(ctx, stretch{0, webhook.StampAt(before) - 1}, math.MaxInt, archive); err != nil {
 		return err
 	}

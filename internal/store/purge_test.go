@@ -2,10 +2,13 @@ package store_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"iter"
+	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -149,5 +152,57 @@ func changeDuringArchive(t *testing.T, r *rig, purge func(store.Archiver)) {
 func TestPurgeKeepsWhatChangesAfterItsArchive(t *testing.T) {
 	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
 		changeDuringArchive(t, r, func(archive store.Archiver) { r.must(r.Purge(t.Context(), r.nextMillisecond(), archive)) })
+	})
+}
+
+func TestRoutineRetentionComesBackToEveryEventThatHadToStay(t *testing.T) {
+	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
+		events := r.publish("", 12*stepSize)
+		upkeep, last := r.NewUpkeep(time.Millisecond, nil), len(events)-1
+		now := r.nextMillisecond().Add(time.Millisecond)
+		r.must(upkeep.Retire(t.Context(), now))
+		r.succeedAtOnce(r.waitingFor(events[last]))
+		r.must(upkeep.Retire(t.Context(), now))
+		r.wantEvents(events...) // one round does not read them all
+		r.must(upkeep.Retire(t.Context(), now))
+		r.wantEvents(events[:last]...)
+	})
+}
+
+func TestShrinkGivesSpaceBackBesideAPublisher(t *testing.T) {
+	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
+		size := func() (total int64) {
+			if r.config.URL != "" {
+				return number(t, connect(t, r.config.URL), "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_partition_tree('events')")
+			}
+			for _, suffix := range []string{"", "-wal"} {
+				info, err := os.Stat(r.config.Path + suffix)
+				r.must(err)
+				total += info.Size()
+			}
+			return total
+		}
+		for range 300 {
+			data := make([]byte, 100_000)
+			_, _ = rand.Read(data)
+			r.must(r.SendTest(t.Context(), r.endpoint.ID, &webhook.Event{Type: "ping", Data: data}))
+			r.settle(r.sendable()[0], webhook.Succeeded)
+		}
+		full, before := size(), r.nextMillisecond()
+		kept := r.publish("", 1)
+		visitor, err := store.Open(t.Context(), r.config)
+		r.must(err)
+		done := make(chan error, 1)
+		go func() {
+			done <- errors.Join(visitor.Purge(t.Context(), before, nil), visitor.Shrink(t.Context()), visitor.Close(t.Context()))
+		}()
+		for ; len(done) == 0; time.Sleep(20 * time.Millisecond) {
+			kept = append(kept, r.publish("", 1)...)
+		}
+		r.must(<-done)
+		if left := size(); left > full/4 {
+			t.Errorf("%d of %d bytes are left", left, full)
+		}
+		r.wantEvents(kept...)
 	})
 }

@@ -34,22 +34,27 @@ func onRigs(t *testing.T, ordering webhook.Ordering, test func(t *testing.T, r *
 	for _, database := range []string{"sqlite", "postgres"} {
 		t.Run(database, func(t *testing.T) {
 			t.Parallel()
-			r := &rig{t: t, settled: make(chan struct{}, 1)}
-			r.config = store.Config{Path: filepath.Join(t.TempDir(), "doorbell.db"), EncryptionKey: make([]byte, store.KeySize)}
+			config := store.Config{Path: filepath.Join(t.TempDir(), "doorbell.db")}
 			if database == "postgres" {
-				r.config.URL = pgtest.URL(t)
+				config.URL = pgtest.URL(t)
 			}
-			r.open()
-			t.Cleanup(func() { r.must(r.Close(context.Background())) })
-
-			settings := webhook.DefaultSettings()
-			settings.URL, settings.Ordering = "http://127.0.0.1/never-dialled", ordering
-			r.endpoint = &webhook.Endpoint{Account: "acme"}
-			r.must(r.endpoint.Configure(time.Now(), settings))
-			r.must(r.CreateEndpoint(t.Context(), r.endpoint, func(*webhook.Account) error { return nil }))
-			test(t, r)
+			test(t, newRig(t, config, ordering))
 		})
 	}
+}
+
+func newRig(t *testing.T, config store.Config, ordering webhook.Ordering) *rig {
+	config.EncryptionKey = make([]byte, store.KeySize)
+	r := &rig{t: t, config: config, settled: make(chan struct{}, 1)}
+	r.open()
+	t.Cleanup(func() { r.must(r.Close(context.Background())) })
+
+	settings := webhook.DefaultSettings()
+	settings.URL, settings.Ordering = "http://127.0.0.1/never-dialled", ordering
+	r.endpoint = &webhook.Endpoint{Account: "acme"}
+	r.must(r.endpoint.Configure(time.Now(), settings))
+	r.must(r.CreateEndpoint(t.Context(), r.endpoint, func(*webhook.Account) error { return nil }))
+	return r
 }
 
 func (r *rig) must(err error) {

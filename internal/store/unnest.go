@@ -30,8 +30,11 @@ func (e *postgresEngine) unnest(stmt *bulk, sample values) string {
 	// LATERAL with LIMIT makes each row one look-up by index.
 	joined := func(table, keyword string) string {
 		head, condition, _ := strings.Cut(text, " WHERE ")
-		return fmt.Sprintf("%s %s %s, LATERAL (SELECT ctid AS found FROM %s WHERE %s LIMIT 1) target WHERE %[4]s.ctid = target.found",
-			head, keyword, input, table, condition)
+		found, same := "ctid AS found", table+".ctid = target.found"
+		if column, sliced := stampColumn[table]; sliced { // a ctid is unique only in its partition
+			found, same = found+", "+column+" AS stamp", same+" AND "+table+"."+column+" = target.stamp"
+		}
+		return fmt.Sprintf("%s %s %s, LATERAL (SELECT %s FROM %s WHERE %s LIMIT 1) target WHERE %s", head, keyword, input, found, table, condition, same)
 	}
 	switch words[0] {
 	case "INSERT":
