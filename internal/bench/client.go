@@ -43,6 +43,9 @@ func newClient(url, key string) *client {
 	}
 }
 
+// at returns a client for another node.
+func (c *client) at(url string) *client { return &client{url, c.authorization, c.http} }
+
 // exchange is a request and its answer, which can be used again and again.
 type exchange struct {
 	client   *client

@@ -7,12 +7,14 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -24,7 +26,7 @@ const (
 
 // Command is `doorbell bench`.
 type Command struct {
-	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams" help:"What to measure: ${enum}."`
+	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams,soak,nodes" help:"What to measure: ${enum}."`
 	Scale    float64 `default:"1" help:"Multiplies a named scenario's own counts and rates."`
 
 	URL       string   `group:"Server" help:"Measure this running server in place of starting one. It must be on this machine and allow loopback endpoints (--dev)."`
@@ -33,7 +35,7 @@ type Command struct {
 	Keep      string   `group:"Server" placeholder:"DIR" help:"Leave the SQLite data of --scenario lists in this new directory, with the admin key in api-key. Given it again, the bench times the lists without filling."`
 	ServeFlag []string `group:"Server" sep:"none" placeholder:"FLAG" help:"One more flag for the server, as in --serve-flag=--timeout=5s. Repeatable. DOORBELL_* variables do not reach it."`
 
-	Duration        time.Duration `group:"Load" default:"20s" help:"How long to measure."`
+	Duration        time.Duration `group:"Load" help:"How long to measure: 20s, or 10m for a soak."`
 	Warmup          time.Duration `group:"Load" default:"2s" help:"How long the load runs before that."`
 	Rate            float64       `group:"Load" placeholder:"N" help:"Events a second, evenly paced however the server answers. Unset, the mix saturates the server."`
 	Producers       int           `group:"Load" default:"64" help:"Requests open at once when saturating."`
@@ -50,6 +52,9 @@ type Command struct {
 	Verify    bool          `group:"Receivers" help:"Check each Standard Webhooks signature, and that data arrived byte for byte."`
 	TLS       string        `group:"Receivers" default:"off" enum:"off,http1,http2" help:"Receive over HTTPS: ${enum}."`
 	Patience  time.Duration `group:"Receivers" default:"30s" help:"Count what is missing as lost once nothing has arrived for this long."`
+
+	Retention       time.Duration `group:"Soak" default:"2m" help:"The server's retention."`
+	LongTransaction bool          `group:"Soak" help:"Hold a REPEATABLE READ transaction open beside the server. Needs --database."`
 
 	NoBaseline bool `help:"Do not run the no-storage relay. It runs only for a saturated mix whose receivers neither fail nor hang."`
 	JSON       bool `help:"Print the report as JSON."`
@@ -71,6 +76,10 @@ func (c *Command) Run(ctx context.Context) error {
 }
 
 func (c *Command) measure(ctx context.Context) (report, error) {
+	if c.Scenario == "soak" {
+		c.Duration = cmp.Or(c.Duration, soakDuration)
+	}
+	c.Duration = cmp.Or(c.Duration, 20*time.Second)
 	if err := c.check(); err != nil {
 		return report{}, err
 	}
@@ -103,8 +112,11 @@ func (c *Command) check() error {
 		{external == (c.Key != ""), "--url and --key go together"},
 		{!external || isLoopbackURL(c.URL), "--url must be on loopback, as in http://127.0.0.1:8470, because the receivers are"},
 		{!external || c.Database == "" && c.TLS == "off" && len(c.ServeFlag) == 0, "--database, --tls and --serve-flag set up a new server, so they cannot go with --url"},
-		{!external || c.Scenario != "backlog" && c.Scenario != "idle" && c.Scenario != "features", "this scenario starts the server itself, so it cannot go with --url"},
+		{!external || !slices.Contains([]string{"backlog", "idle", "features", "soak", "nodes"}, c.Scenario), "this scenario starts the server itself, so it cannot go with --url"},
 		{c.Scenario != "features" || c.Rate == 0 && c.TLS == "off" && !c.Verify, "--scenario features saturates, and varies TLS and the signature, so it cannot go with --rate, --tls or --verify"},
+		{c.Scenario != "nodes" || c.Database != "", "--scenario nodes needs --database"},
+		{c.Scenario != "soak" || c.Retention >= 100*time.Millisecond && c.Duration >= 2*c.Retention, "--retention must be at least 100ms, and at most half of --duration"},
+		{!c.LongTransaction || c.Scenario == "soak" && c.Database != "", "--long-transaction applies only to --scenario soak, with --database"},
 		{c.Keep == "" || c.Scenario == "lists" && !external && c.Database == "", "--keep applies only to --scenario lists, without --url or --database"},
 	} {
 		if !rule.holds {

@@ -36,3 +36,13 @@ func (h *histogram) quantile(q float64) (time.Duration, bool) {
 	}
 	return 0, false
 }
+
+// catchUp makes h a copy of source, and returns what that added.
+func (h *histogram) catchUp(source *histogram) *histogram {
+	var added histogram
+	for i := range h.buckets {
+		n := source.buckets[i].Load()
+		added.buckets[i].Store(n - h.buckets[i].Swap(n))
+	}
+	return &added
+}

@@ -26,7 +26,8 @@ type load struct {
 	batch      int
 	idempotent bool
 	priority   string
-	referenced bool // each event has a reference, from its number
+	referenced bool    // each event has a reference, from its number
+	through    *client // unset, the trial's server
 	// choose, if set, picks each event's account and its index among the payloads.
 	choose func(event int) (*account, int)
 }

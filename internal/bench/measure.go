@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -15,12 +16,13 @@ var errWindowClosed = errors.New("the measurement is over")
 func (t *trial) measureLoads(ctx context.Context, healthy *fleet, window script, loads ...load) error {
 	running, ctx := errgroup.WithContext(ctx)
 	for _, l := range loads {
-		running.Go(func() error { return l.run(ctx, t.api) })
+		running.Go(func() error { return l.run(ctx, cmp.Or(l.through, t.api)) })
 	}
 	running.Go(func() error {
 		if err := t.wait(ctx, "warming up", t.Warmup); err != nil {
 			return err
 		}
+		databaseBefore := t.databaseCPU(ctx)
 		before := t.takeSample()
 		healthy.quantiles = map[metric]float64{latencyP50: 0.50, latencyP99: 0.99}
 		healthy.startTiming()
@@ -33,6 +35,9 @@ func (t *trial) measureLoads(ctx context.Context, healthy *fleet, window script,
 		t.figures[eventRate] = float64(after.events-before.events) / seconds
 		t.figures[deliveryRate] = float64(after.deliveries-before.deliveries) / seconds
 		t.recordCPU(busyCPU, before, after)
+		if spent := t.databaseCPU(ctx) - databaseBefore; databaseBefore > 0 && spent > 0 && after.events > before.events {
+			t.figures[databaseCPU] = float64(spent.Microseconds()) / float64(after.events-before.events)
+		}
 		return errWindowClosed // stops the loads
 	})
 	if err := running.Wait(); !errors.Is(err, errWindowClosed) {
@@ -89,7 +94,20 @@ func (t *trial) usage() (usage, bool) {
 	if t.child == nil {
 		return usage{}, false
 	}
-	return readUsage(t.child.pid)
+	used, ok := readUsage(t.child.pid)
+	if t.peer != nil {
+		more, _ := readUsage(t.peer.pid)
+		used = usage{used.cpu + more.cpu, used.rssKiB + more.rssKiB, used.peakRSSKiB + more.peakRSSKiB}
+	}
+	return used, ok
+}
+
+// databaseCPU is zero unless PostgreSQL runs on this machine.
+func (t *trial) databaseCPU(ctx context.Context) time.Duration {
+	if database, is := t.storage.(*scratchDatabase); is {
+		return database.cpu(ctx)
+	}
+	return 0
 }
 
 func (t *trial) recordCPU(figure metric, before, after sample) {

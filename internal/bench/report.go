@@ -63,6 +63,10 @@ var (
 	idleCPU         = newMetric("idle_cpu_percent", "CPU while idle (% of a core)", 2)
 	peakMemory      = newMetric("peak_rss_mib", "peak RSS (MiB)", 1)
 	busyCPU         = newMetric("cpu_percent", "CPU (% of a core)", 0)
+	databaseCPU     = newMetric("database_cpu_us_per_event", "database CPU per event (µs)", 0)
+	storeGrowth     = newMetric("store_ratio", "store's size, last stretch to first", 2)
+	memoryGrowth    = newMetric("rss_ratio", "RSS, last stretch to first", 2)
+	latencyGrowth   = newMetric("p99_ratio", "p99, last stretch to first", 2)
 	diskPerEvent    = newMetric("disk_bytes_per_event", "disk per event (bytes)", 0)
 )
 
@@ -91,6 +95,7 @@ type result struct {
 	Baseline string       `json:"baseline,omitempty"`
 	Lists    []listTiming `json:"lists,omitempty"`
 	Pages    []listTiming `json:"pages,omitempty"`
+	Series   []point      `json:"series,omitempty"`
 }
 
 // compareWith records the ratio of one of two trials' rates.
@@ -135,7 +140,7 @@ func (r report) writeTable(w io.Writer) error {
 		}
 	}
 	for _, result := range r.Results {
-		rows = slices.Concat(rows, listRows("first page of", result.Lists), listRows("web page", result.Pages))
+		rows = slices.Concat(rows, listRows("first page of", result.Lists), listRows("web page", result.Pages), seriesRows(result.Series))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	_, err := fmt.Fprintln(table, strings.Join(rows, "\n"))

@@ -23,6 +23,8 @@ var scenarios = map[string]scenario{
 	"features":       compareFeatures,
 	"lists":          once(timeLists),
 	"streams":        followStreams,
+	"soak":           soak,
+	"nodes":          compareNodes,
 }
 
 // smallEvents keeps a million events to a few hundred megabytes.

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path/filepath"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -82,6 +83,27 @@ func (d *scratchDatabase) size(ctx context.Context) (total int64, err error) {
 		return conn.QueryRow(ctx, "SELECT pg_database_size($1::name)", d.name).Scan(&total)
 	})
 	return total - d.emptySize, err
+}
+
+// cpu returns what all of the server's processes have spent, or zero if they are not this machine's.
+func (d *scratchDatabase) cpu(ctx context.Context) (total time.Duration) {
+	_ = d.connect(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		own := readStat(int(conn.PgConn().PID()))
+		if own.name != "postgres" {
+			return nil
+		}
+		var pids []int
+		err := conn.QueryRow(ctx, "SELECT array_agg(pid) FROM pg_stat_activity").Scan(&pids)
+		if err == nil {
+			server := readStat(own.parent)
+			total = server.cpu + server.endedChildren
+		}
+		for _, pid := range pids {
+			total += readStat(pid).cpu
+		}
+		return err
+	})
+	return total
 }
 
 func (d *scratchDatabase) exec(ctx context.Context, format string) error {

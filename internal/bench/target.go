@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -95,6 +96,9 @@ func (t *trial) stopChild() error {
 		if f.hanging.Load() {
 			f.close()
 		}
+	}
+	if t.peer != nil {
+		return errors.Join(t.child.stop(), t.peer.stop())
 	}
 	return t.child.stop()
 }

@@ -19,6 +19,7 @@ type trial struct {
 
 	api      *client
 	child    *process     // nil with --url
+	peer     *process     // a second node, if there is one
 	storage  storage      // nil with --url, and for the relay
 	security *receiverTLS // nil for plain HTTP
 	readyIn  time.Duration
@@ -29,6 +30,7 @@ type trial struct {
 	figures  figures
 	lists    []listTiming
 	pages    []listTiming
+	series   []point
 	cleanups []func() error
 }
 
@@ -56,7 +58,7 @@ func (c *Command) runTrial(ctx context.Context, name string, start target, play 
 	for _, f := range t.fleets {
 		f.close()
 	}
-	return result{Name: name, Figures: t.figures, Lists: t.lists, Pages: t.pages}, err
+	return result{Name: name, Figures: t.figures, Lists: t.lists, Pages: t.pages, Series: t.series}, err
 }
 
 // afterwards adds a cleanup. They run last to first, however the trial ends.
@@ -120,7 +122,7 @@ func (t *trial) conclude(ctx context.Context) error {
 	for _, f := range t.fleets {
 		t.recordTotals(f)
 	}
-	if t.storage == nil || t.figures[eventCount] == 0 {
+	if retired := t.series != nil; retired || t.storage == nil || t.figures[eventCount] == 0 {
 		return nil
 	}
 	size, err := t.storage.size(ctx)

@@ -26,14 +26,17 @@ const (
 const selectHorizon = `SELECT id::text FROM (
 	SELECT backend_xmin FROM pg_stat_activity WHERE usesysid IS NOT NULL AND coalesce(datname = current_database(), TRUE)
 	UNION ALL SELECT backend_xid FROM pg_stat_activity UNION ALL SELECT xmin FROM pg_replication_slots
-	UNION ALL SELECT transaction FROM pg_prepared_xacts) held(id) WHERE id IS NOT NULL ORDER BY age(id) DESC LIMIT 1`
+	UNION ALL SELECT transaction FROM pg_prepared_xacts) held(id) WHERE age(id) > 0 ORDER BY age(id) DESC LIMIT 1`
 
-// rebuildBloated acts only while the horizon stands still: otherwise vacuum copes.
-func (u *Upkeep) rebuildBloated(ctx context.Context, pg *postgresEngine) error {
+// clearDeadRows rebuilds only while the horizon stands still: otherwise vacuum copes.
+func (u *Upkeep) clearDeadRows(ctx context.Context, pg *postgresEngine) error {
 	q, earlier := pg.reader(ctx), u.horizon
 	horizon, err := collect(q, stmt(selectHorizon), scalar[string])
-	if u.horizon = strings.Join(horizon, ""); err != nil || u.horizon != earlier {
+	if err != nil {
 		return err
+	}
+	if u.horizon = strings.Join(horizon, ""); u.horizon == "" || u.horizon != earlier {
+		return pg.vacuumQueue(ctx)
 	}
 	for _, group := range hotTables {
 		dead, failure := one(q, stmt("SELECT pg_stat_get_dead_tuples(?::text::regclass)", group[0]), scalar[int64])
@@ -41,6 +44,15 @@ func (u *Upkeep) rebuildBloated(ctx context.Context, pg *postgresEngine) error {
 			failure = unlessBusy(pg.rebuild(ctx, group, min((dead-minDeadRows)/deadPerLive, maxRebuildRows)))
 		}
 		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// vacuumQueue does not wait for autovacuum, which comes once a minute: every delivery leaves a dead row.
+func (e *postgresEngine) vacuumQueue(ctx context.Context) error {
+	due, err := one(e.reader(ctx), stmt("SELECT pg_stat_get_dead_tuples('queue'::regclass) > pg_stat_get_live_tuples('queue'::regclass) + ?", minDeadRows), scalar[bool])
+	if due {
+		_, err = e.readers.Exec(ctx, "VACUUM (SKIP_LOCKED) "+e.schema+".queue")
 	}
 	return err
 }

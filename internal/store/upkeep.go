@@ -59,12 +59,12 @@ func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
 	return s.purgeJobs(ctx, before)
 }
 
-// Tend makes PostgreSQL's slices ahead of time, and rebuilds the busy tables
-// that vacuum cannot clean. It is quick, and is to be called every few seconds.
+// Tend makes PostgreSQL's slices ahead of time, and clears the busy tables
+// of dead rows. It is quick, and is to be called every few seconds.
 func (u *Upkeep) Tend(ctx context.Context, now time.Time) error {
 	pg, needed := u.store.db.(*postgresEngine)
 	if !needed {
 		return nil
 	}
-	return errors.Join(unlessBusy(pg.sliceAhead(ctx, now, u.retention)), u.rebuildBloated(ctx, pg))
+	return errors.Join(unlessBusy(pg.sliceAhead(ctx, now, u.retention)), u.clearDeadRows(ctx, pg))
 }
