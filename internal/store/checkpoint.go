@@ -87,8 +87,8 @@ func (c *checkpointer) truncate(ctx context.Context) error {
 		if complete {
 			return nil
 		}
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
-			return err
+		if sleep(ctx, 100*time.Millisecond); ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 	return errors.New("a long read, such as a backup, keeps the space in use; it comes back when that has ended")

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// errBusy means that upkeep could not have its locks, and should come back later.
-var errBusy = errors.New("another transaction is using the tables")
+// errInUse means that upkeep could not have its locks, and should come back later.
+var errInUse = errors.New("another transaction is using the tables")
 
 // lockWaits are how long each try may wait for a lock, and so hold up all who come after it.
 var lockWaits = []time.Duration{25 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 200 * time.Millisecond}
@@ -26,11 +26,12 @@ func (e *postgresEngine) exclusively(ctx context.Context, tables []string, limit
 		err := e.transactApart(ctx, func(t tx) error {
 			holders, err := one(t, stmt(longHolders, tables), scalar[int])
 			if err == nil && holders > 0 {
-				err = errBusy
+				err = errInUse
 			}
 			if err == nil {
-				_, err = t.exec("SELECT set_config('lock_timeout', ?, true), set_config('statement_timeout', ?, true), set_config('jit', 'off', true)",
-					fmt.Sprint(wait.Milliseconds()), fmt.Sprint(limit.Milliseconds()))
+				// Under the writer's name, other nodes end the transaction if this one freezes in it.
+				_, err = t.exec(`SELECT set_config('lock_timeout', ?, true), set_config('statement_timeout', ?, true), set_config('jit', 'off', true),
+					set_config('application_name', ?, true)`, fmt.Sprint(wait.Milliseconds()), fmt.Sprint(limit.Milliseconds()), writerName)
 			}
 			if err != nil {
 				return err
@@ -40,15 +41,13 @@ func (e *postgresEngine) exclusively(ctx context.Context, tables []string, limit
 		if !gaveWay(err) {
 			return err
 		}
-		if err := pause(ctx, 2*wait); err != nil {
-			return err
-		}
+		sleep(ctx, 2*wait)
 	}
-	return errBusy
+	return errInUse
 }
 
-func unlessBusy(err error) error {
-	if errors.Is(err, errBusy) {
+func unlessInUse(err error) error {
+	if errors.Is(err, errInUse) {
 		return nil
 	}
 	return err
@@ -63,13 +62,4 @@ func execAll(t tx, statements ...string) error {
 		_, pg.err = pg.conn.Exec(pg.ctx, strings.Join(statements, ";\n"))
 	}
 	return pg.err
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

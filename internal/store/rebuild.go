@@ -41,7 +41,7 @@ func (u *Upkeep) clearDeadRows(ctx context.Context, pg *postgresEngine) error {
 	for _, group := range hotTables {
 		dead, failure := one(q, stmt("SELECT pg_stat_get_dead_tuples(?::text::regclass)", group[0]), scalar[int64])
 		if failure == nil && dead >= minDeadRows {
-			failure = unlessBusy(pg.rebuild(ctx, group, min((dead-minDeadRows)/deadPerLive, maxRebuildRows)))
+			failure = unlessInUse(pg.rebuild(ctx, group, min((dead-minDeadRows)/deadPerLive, maxRebuildRows)))
 		}
 		err = errors.Join(err, failure)
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,10 +28,9 @@ func (e *sqliteEngine) shrink(ctx context.Context) error {
 		err = e.transact(ctx, func(t tx) error {
 			return t.query(fmt.Sprintf("PRAGMA incremental_vacuum(%d)", shrinkPages), func(row) error { return nil })
 		})
-		if err == nil {
-			// Another process's writer polls for its turn, and must find the door open.
-			err = pause(ctx, 2*time.Since(began))
-		}
+		// Another process's writer polls for its turn, and must find the door open.
+		sleep(ctx, 2*time.Since(began))
+		err = cmp.Or(err, ctx.Err())
 	}
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (e *postgresEngine) shrink(ctx context.Context) error {
 		switch {
 		case sqlState(err) == undefinedTable: // its slice has just been dropped
 			err = nil
-		case errors.Is(err, errBusy), sqlState(err) == timedOut && ctx.Err() == nil:
+		case errors.Is(err, errInUse), sqlState(err) == timedOut && ctx.Err() == nil:
 			slog.Warn("a table keeps its free space for now", "table", table, "error", err)
 			err = nil
 		}

@@ -32,7 +32,7 @@ func (s *Store) dropSlices(ctx context.Context, before webhook.Stamp, archive Ar
 			return &sl, nil
 		}
 		if err := s.dropSlice(ctx, pg, sl, archive); err != nil && !errors.Is(err, errCrowded) {
-			return &sl, unlessBusy(err)
+			return &sl, unlessInUse(err)
 		}
 	}
 	return nil, err

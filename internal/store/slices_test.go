@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -20,23 +19,13 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-// onPostgres gives a rig whose role is no superuser.
+// onPostgres gives a rig that has no special rights, and goes through PgBouncer.
 func onPostgres(t *testing.T) *rig {
 	t.Parallel()
-	return newRig(t, store.Config{URL: plainRole(t, pgtest.URL(t))}, webhook.Unordered)
-}
-
-func plainRole(t *testing.T, adminURL string) string {
-	t.Helper()
-	address, err := url.Parse(adminURL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	admin, name := connect(t, adminURL), address.Path[1:]
-	execute(t, admin, fmt.Sprintf("CREATE ROLE %[1]s LOGIN PASSWORD 'plain'; GRANT CREATE ON DATABASE %[1]s TO %[1]s", name))
-	t.Cleanup(func() { execute(t, admin, fmt.Sprintf("DROP OWNED BY %[1]s; DROP ROLE %[1]s", name)) })
-	address.User = url.UserPassword(name, "plain")
-	return address.String()
+	direct := pgtest.Unprivileged(t, "doorbell")
+	r := newRig(t, store.Config{URL: pgtest.Bouncer(t, direct)}, webhook.Unordered)
+	r.config.URL = direct // for what the test does beside it
+	return r
 }
 
 func connect(t *testing.T, url string) *pgx.Conn {
@@ -207,7 +196,7 @@ func TestNobodySeesAHotTableEmptyWhileItIsRebuilt(t *testing.T) {
 	r := onPostgres(t)
 	r.publish("", 3)
 	conn, long := connect(t, r.config.URL), connect(t, r.config.URL)
-	execute(t, conn, "INSERT INTO nodes (id, name, version, roles, state, alive_until, report) VALUES (1, '', '', '', '', 0, ''); UPDATE shards SET node = 1")
+	execute(t, conn, "INSERT INTO nodes (id, name, version, roles, state, alive_until, open, report) VALUES (1, '', '', '', '', 1::bigint << 60, 0, ''); UPDATE shards SET node = 1")
 	execute(t, long, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 
 	const rows = "SELECT (SELECT count(*) FROM accounts) + (SELECT count(*) FROM queue) + (SELECT count(*) FROM shards JOIN nodes ON node = id)"
@@ -218,7 +207,7 @@ func TestNobodySeesAHotTableEmptyWhileItIsRebuilt(t *testing.T) {
 		rows: 1 + 3 + 256,
 		"WITH changed AS (UPDATE accounts SET purged = purged + 1 RETURNING 1) SELECT count(*) FROM changed": 1,
 		"WITH changed AS (UPDATE queue SET step = step + 1 RETURNING 1) SELECT count(*) FROM changed":        3,
-		"WITH changed AS (UPDATE nodes SET alive_until = 1 RETURNING 1) SELECT count(*) FROM changed":        1,
+		"WITH changed AS (UPDATE nodes SET open = 1 RETURNING 1) SELECT count(*) FROM changed":               1,
 	} {
 		for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheStatement, pgx.QueryExecModeSimpleProtocol} {
 			conn := connect(t, r.config.URL)

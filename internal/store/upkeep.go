@@ -66,5 +66,5 @@ func (u *Upkeep) Tend(ctx context.Context, now time.Time) error {
 	if !needed {
 		return nil
 	}
-	return errors.Join(unlessBusy(pg.sliceAhead(ctx, now, u.retention)), u.clearDeadRows(ctx, pg))
+	return errors.Join(unlessInUse(pg.sliceAhead(ctx, now, u.retention)), u.clearDeadRows(ctx, pg))
 }
