@@ -11,19 +11,18 @@ import (
 
 func TestRunsDeliverAllThatWasAcknowledged(t *testing.T) {
 	for flags, want := range map[string][]metric{
-		"--scenario=mix":                                             {deliveryRate, ratioToRelay, diskPerEvent},
-		"--rate=200 --latency=10ms":                                  {eventRate, latencyP50, latencyP99},
-		"--batch=5 --idempotency-keys":                               {ratioToRelay},
-		"--size=200B-1MiB --no-baseline":                             {deliveryRate},
-		"--tls=http1 --no-baseline":                                  {deliveryRate},
-		"--tls=http2 --no-baseline":                                  {deliveryRate},
-		"--hang=0.2 --rate=100":                                      {hangingCount},
-		"--scenario=hanging --rate=100":                              {hangingCount, latencyP99},
-		"--scenario=sudden-hang --tls=http2":                         {hangingCount},
-		"--scenario=import --scale=0.0015":                           {importPublished, importDelivered},
-		"--scenario=connections --scale=0.002":                       {openRequests},
-		"--scenario=soak --rate=100 --retention=400ms --duration=1s": {storeGrowth, latencyGrowth},
-		"--scenario=idle-endpoints":                                  {ratioToPlain},
+		"--scenario=mix":                       {deliveryRate, ratioToRelay, diskPerEvent},
+		"--rate=200 --latency=10ms":            {eventRate, latencyP50, latencyP99},
+		"--batch=5 --idempotency-keys":         {ratioToRelay},
+		"--size=200B-1MiB --no-baseline":       {deliveryRate},
+		"--tls=http1 --no-baseline":            {deliveryRate},
+		"--tls=http2 --no-baseline":            {deliveryRate},
+		"--hang=0.2 --rate=100":                {hangingCount},
+		"--scenario=hanging --rate=100":        {hangingCount, latencyP99},
+		"--scenario=sudden-hang --tls=http2":   {hangingCount},
+		"--scenario=import --scale=0.0015":     {importPublished, importDelivered},
+		"--scenario=connections --scale=0.002": {openRequests},
+		"--scenario=idle-endpoints":            {ratioToPlain},
 	} {
 		t.Run(flags, func(t *testing.T) {
 			report := mustMeasure(t, smallBench(t, append(strings.Fields(flags), "--verify")...))

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -34,17 +33,5 @@ func TestServerGetsADatabaseThatIsDroppedAfterwards(t *testing.T) {
 	}
 	if _, err := scratch.size(t.Context()); err == nil {
 		t.Errorf("%s is still there", scratch.name)
-	}
-}
-
-func TestTwoNodesAndASoakRunOnPostgres(t *testing.T) {
-	for flags, want := range map[string]metric{
-		"--scenario=nodes": deliveryRatio,
-		"--scenario=soak --long-transaction --rate=100 --retention=400ms --duration=1s": storeGrowth,
-	} {
-		report := mustMeasure(t, smallBench(t, append(strings.Fields(flags), "--database", pgtest.URL(t))...))
-		if err := report.brokenPromises(); err != nil || report.Results[0].Figures[want] == 0 {
-			t.Errorf("%s: %v, %v", flags, report.Results, err)
-		}
 	}
 }

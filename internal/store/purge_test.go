@@ -159,13 +159,16 @@ func TestRoutineRetentionComesBackToEveryEventThatHadToStay(t *testing.T) {
 	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
 		events := r.publish("", 12*stepSize)
 		upkeep, last := r.NewUpkeep(time.Millisecond, nil), len(events)-1
-		now := r.nextMillisecond().Add(time.Millisecond)
-		r.must(upkeep.Retire(t.Context(), now))
+		round := func() { r.must(upkeep.Retire(t.Context(), r.nextMillisecond().Add(time.Millisecond))) }
+		round()
 		r.succeedAtOnce(r.waitingFor(events[last]))
-		r.must(upkeep.Retire(t.Context(), now))
+		round()
 		r.wantEvents(events...) // one round does not read them all
-		r.must(upkeep.Retire(t.Context(), now))
+		round()
 		r.wantEvents(events[:last]...)
+		r.succeedAtOnce(r.waitingFor(events[0]))
+		round()
+		r.wantEvents(events[1:last]...)
 	})
 }
 
