@@ -28,12 +28,16 @@ const (
 func (s *Storage) path(name string) string { return filepath.Join(s.Data, name) }
 
 // APIKeyPath returns where a generated admin key is kept.
-func (s *Storage) APIKeyPath() string {
-	if path, err := filepath.Abs(s.path(apiKeyFile)); err == nil {
+func (s *Storage) APIKeyPath() string { return s.absolute(apiKeyFile) }
+
+func (s *Storage) absolute(name string) string {
+	if path, err := filepath.Abs(s.path(name)); err == nil {
 		return path
 	}
-	return s.path(apiKeyFile)
+	return s.path(name)
 }
+
+var errInUse = errors.New("another doorbell is using")
 
 // lock keeps a second server off a SQLite installation.
 func (s *Storage) lock() (unlock func() error, err error) {
@@ -47,22 +51,49 @@ func (s *Storage) lock() (unlock func() error, err error) {
 	if locked, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("--data: %w", err)
 	} else if !locked {
-		return nil, fmt.Errorf("another doorbell is using %s; stop it, or give this one its own --data", s.Data)
+		return nil, fmt.Errorf("%w %s; stop it, or give this one its own --data", errInUse, s.Data)
 	}
 	return lock.Unlock, nil
 }
 
 // Visit opens an installation that exists, whether or not a server is running on it.
 func (s *Storage) Visit(ctx context.Context) (*store.Store, error) {
-	if _, err := os.Stat(s.path(databaseFile)); err != nil && s.Database == "" {
+	if s.Database == "" && !s.hasFile() {
 		return nil, fmt.Errorf("%s holds no database; give the server's --data or --database", s.Data)
 	}
 	return s.open(ctx, store.Config{Visiting: true})
 }
 
-func (s *Storage) open(ctx context.Context, config store.Config) (*store.Store, error) {
+func (s *Storage) hasFile() bool {
+	_, err := os.Stat(s.path(databaseFile))
+	return err == nil
+}
+
+// Size returns the bytes that the database takes on disk.
+func (s *Storage) Size(ctx context.Context, st *store.Store) (size int64, _ error) {
+	if s.Database != "" {
+		return st.TableBytes(ctx)
+	}
+	for _, name := range []string{databaseFile, databaseFile + "-wal"} {
+		info, err := os.Stat(s.path(name))
+		if err != nil {
+			return 0, err
+		}
+		size += info.Size()
+	}
+	return size, nil
+}
+
+func (s *Storage) checkURL() error {
 	if s.Database != "" && !strings.HasPrefix(s.Database, "postgres://") && !strings.HasPrefix(s.Database, "postgresql://") {
-		return nil, errors.New("--database must be a postgres:// URL; for SQLite, leave it out and use --data")
+		return errors.New("--database must be a postgres:// URL; for SQLite, leave it out and use --data")
+	}
+	return nil
+}
+
+func (s *Storage) open(ctx context.Context, config store.Config) (*store.Store, error) {
+	if err := s.checkURL(); err != nil {
+		return nil, err
 	}
 	key, err := s.encryptionKey()
 	if err != nil {
@@ -84,7 +115,7 @@ func (s *Storage) encryptionKey() ([]byte, error) {
 	if text == "" {
 		var err error
 		text, err = s.keep(encryptionKeyFile, func() (string, error) {
-			if _, err := os.Stat(s.path(databaseFile)); err == nil {
+			if s.hasFile() {
 				return "", fmt.Errorf("%s has a database but no %s file; give its encryption key as --encryption-key", s.Data, encryptionKeyFile)
 			}
 			key := make([]byte, store.KeySize)
