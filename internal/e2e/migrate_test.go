@@ -78,7 +78,7 @@ func TestMovingToPostgreSQL(t *testing.T) {
 	}
 	refusesToStart(t, to.copyCommand(from), "already holds accounts")
 
-	n := to.start()
+	n := to.spawn()
 	for path, want := range shown {
 		if got := string(as[json.RawMessage](n.call("GET", "/v1/"+path+"?limit=200", nil), http.StatusOK)); got != want {
 			t.Errorf("%s: got\n%s\nwant\n%s", path, got, want)
@@ -94,8 +94,10 @@ func TestMovingToPostgreSQL(t *testing.T) {
 	}
 }
 
-func TestACopyThatFailsLeavesNothingAndCanRunAgain(t *testing.T) {
+func TestAFailedCopyThroughPgBouncerLeavesNothingAndCanRunAgain(t *testing.T) {
 	from, to := movingHouse(t)
+	direct := to.db()
+	to.Database = pgtest.Bouncer(t, to.Database)
 	from.EncryptionKey, to.EncryptionKey = "", "" // both keys are generated
 	refusesToStart(t, to.copyCommand(from), "holds no doorbell.db")
 	n := from.start(func(c *server.Config) { c.APIKey = "" })
@@ -115,7 +117,7 @@ func TestACopyThatFailsLeavesNothingAndCanRunAgain(t *testing.T) {
 	change("DROP TABLE unheard_of; ALTER TABLE rollups ADD COLUMN unheard_of INTEGER")
 	refusesToStart(t, to.copyCommand(from), "copying rollups")
 	var rows int
-	if check(t, to.db().QueryRow("SELECT (SELECT count(*) FROM events) + (SELECT count(*) FROM installation)").Scan(&rows)); rows != 0 {
+	if check(t, direct.QueryRow("SELECT (SELECT count(*) FROM events) + (SELECT count(*) FROM installation)").Scan(&rows)); rows != 0 {
 		t.Errorf("%d rows are left", rows)
 	}
 	// PostgreSQL takes no such text.

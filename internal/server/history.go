@@ -20,7 +20,7 @@ type History struct {
 	Archive   string           `help:"A directory or s3://bucket/prefix that gets them before they are removed. S3 is set up by the AWS_* variables." env:"DOORBELL_ARCHIVE" placeholder:"PLACE"`
 }
 
-// Policy is the [History] of the server that started last. It is recorded in
+// Policy is the [History] of the sender that started last. It is recorded in
 // the database, so that a purge removes nothing that the server would have kept.
 type Policy struct {
 	Retention webhook.Duration  `json:"retention"`
@@ -62,6 +62,9 @@ func OpenArchive(flag string) (*archive.Archive, error) {
 
 // historyKeeper returns the work that one node at a time does to keep storage level.
 func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), error) {
+	if !s.member.Sends() {
+		return func(context.Context) {}, nil // it never leads, so its settings must not pass for the installation's
+	}
 	policy := Policy{Retention: s.config.Retention}
 	var write store.Archiver
 	if s.config.Archive != "" {
