@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -109,7 +110,7 @@ func TestTheArchiveHoldsWhatTheAPIShowed(t *testing.T) {
 		n.subscribe("a", newReceiver(t, nil), nil)
 		n.subscribe("a", newReceiver(t, func(w http.ResponseWriter, _ hook) {
 			w.WriteHeader(http.StatusForbidden)
-			w.Write([]byte("no\xff\n"))
+			fmt.Fprint(w, "no\xff\n")
 		}), object{"enabled_events": []string{"order.paid"}})
 		paid := as[api.Receipt](n.call("POST", "/v1/events", `{"account":"a","type":"order.paid","reference":"r","data":`+awkwardData+`}`), http.StatusAccepted)
 		sent, other := n.publish("a", "order.sent", `{"n": 1.10}`), n.publish("b", "orders", "null")

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -50,7 +51,7 @@ func TestMovingToPostgreSQL(t *testing.T) {
 	old.subscribe("a", newReceiver(t, func(w http.ResponseWriter, h hook) {
 		if string(h.Data) == awkwardData {
 			w.WriteHeader(http.StatusForbidden)
-			w.Write([]byte("\xff\x00"))
+			fmt.Fprint(w, "\xff\x00")
 		}
 	}), nil)
 	first := as[api.Receipt](old.call("POST", "/v1/events", eventJSON("a", "t", awkwardData), "Idempotency-Key", "k"), http.StatusAccepted)
