@@ -101,6 +101,10 @@ func TestAFailedCopyThroughPgBouncerLeavesNothingAndCanRunAgain(t *testing.T) {
 	to.Database = pgtest.Bouncer(t, to.Database)
 	from.EncryptionKey, to.EncryptionKey = "", "" // both keys are generated
 	refusesToStart(t, to.copyCommand(from), "holds no doorbell.db")
+	// As in a target that was set up so long ago that its first slices are gone.
+	succeeds(t, to.commandOn("migrate"), "up to date")
+	_, err := direct.Exec("DROP TABLE events_0, deliveries_0, attempts_0; DELETE FROM slices")
+	check(t, err)
 	n := from.start(func(c *server.Config) { c.APIKey = "" })
 	apiKey, err := os.ReadFile(from.APIKeyPath())
 	check(t, err)
@@ -127,5 +131,8 @@ func TestAFailedCopyThroughPgBouncerLeavesNothingAndCanRunAgain(t *testing.T) {
 	output := succeeds(t, to.copyCommand(from), "10  events", filepath.Join(from.Data, "encryption-key"), from.APIKeyPath())
 	if strings.Contains(output, strings.TrimSpace(string(apiKey))) || !reflect.DeepEqual(before, contents(t, from.Data)) {
 		t.Error("the output has the API key, or the source has changed")
+	}
+	if check(t, direct.QueryRow("SELECT count(*) FROM events_rest").Scan(&rows)); rows != 0 {
+		t.Errorf("%d events are in no slice", rows)
 	}
 }

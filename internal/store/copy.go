@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
 // CopyTo fills an unused PostgreSQL database with all of the source, in one
@@ -18,6 +21,9 @@ func (s *Source) CopyTo(ctx context.Context, url string, copied func()) error {
 	}
 	err = target.transactApart(ctx, func(t tx) error {
 		if err := s.clear(t); err != nil {
+			return err
+		}
+		if err := s.makeSlice(t); err != nil {
 			return err
 		}
 		for _, table := range s.Tables {
@@ -56,6 +62,24 @@ func (s *Source) clear(t tx) error {
 		return err
 	}
 	_, err := t.exec("TRUNCATE " + s.tableNames())
+	return err
+}
+
+// makeSlice puts one slice for all of the source's history in place of the
+// target's own. Those need not cover it, and too full a rest gets no new slices.
+func (s *Source) makeSlice(t tx) error {
+	now := time.Now()
+	oldest, err := one(s, stmt("SELECT coalesce(min(id), ?) FROM events", webhook.StampAt(now)), scalar[webhook.Stamp])
+	if err != nil {
+		return err
+	}
+	all, err := listSlices(t)
+	for i := 0; err == nil && i < len(all); i++ {
+		err = execAll(t, all[i].dropStatements()...)
+	}
+	if err == nil {
+		_, err = addSlice(t, oldest.Time().Add(-sliceMargin), max(now.Sub(oldest.Time()), 0)+minSliceWidth)
+	}
 	return err
 }
 
