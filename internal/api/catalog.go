@@ -35,7 +35,7 @@ func entryOf(t manage.EventType) (view CatalogEntry) {
 		view.EventType = *t.EventType
 	}
 	if m := t.Misfits; m != nil {
-		if view.InvalidEvents = (&InvalidEvents{Count: m.Count, LastError: m.LastError}); m.Count > 0 {
+		if view.InvalidEvents = (&InvalidEvents{Count: m.Count, LastError: m.LastError}); !m.LastEvent.IsZero() {
 			view.InvalidEvents.LastEvent = webhook.KindEvent.Format(m.LastEvent)
 		}
 	}

@@ -177,7 +177,10 @@ func TestDeletingAnAccountLeavesNothingOfIt(t *testing.T) {
 
 		// The open request ends after its tables were cleaned.
 		close(release)
-		await(t, "the late attempt", func() bool { return len(rowsWith(t, in, db, "quokka", doomed.key)["attempts"]) == 1 })
+		n.restart() // which stores its outcome
+		if late := rowsWith(t, in, db, "quokka", doomed.key)["attempts"]; len(late) > 0 {
+			t.Errorf("the late attempt was kept: %q", late)
+		}
 		get[object](n.client, "/v1/attempts")
 		skipRest(n, db)
 		if job = awaitDone(n.client, job); job.Done != 524 || job.Kind != "delete_account" || len(slow.got()) != 1 {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -59,7 +60,7 @@ func (s *Session) DeleteAccount(ctx context.Context, name string, timeout time.D
 	if err != nil {
 		return nil, err
 	}
-	defer s.service.keys.distrust()
+	defer s.service.forgetKeys(ctx)
 	return job, s.store.DeleteAccount(s.audited(ctx, webhook.ActionErased, webhook.KindJob, &job.ID, ""), job, max(timeout, webhook.MaxTimeout))
 }
 
@@ -74,6 +75,7 @@ func (s *Session) SetPaused(ctx context.Context, name string, paused bool) error
 		action = "sending.paused"
 	}
 	if ctx = s.audited(ctx, action, "", &webhook.ID{Account: in.key}, ""); in.key == 0 {
+		defer s.service.spread(ctx, store.NewsDelay)
 		return s.store.SetPaused(ctx, paused)
 	}
 	_, err = s.store.ChangeAccount(ctx, in.name, func(account *webhook.Account) error {

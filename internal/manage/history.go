@@ -155,17 +155,17 @@ func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.P
 	}
 	revisions, bytes := map[revision]*webhook.Endpoint{}, 0
 	for i, a := range records.Items {
-		key := revision{a.Endpoint, a.Revision}
-		if revisions[key] == nil {
-			if revisions[key], err = s.store.Revision(ctx, webhook.ID{Stamp: a.Endpoint, Account: a.ID.Account}, a.Revision); err != nil {
-				return result, err
-			}
-		}
 		event, err := s.store.Event(ctx, webhook.ID{Stamp: a.Event, Account: a.ID.Account})
 		if webhook.HasCode(err, webhook.CodeNotFound) {
 			continue // retention has just taken it
 		} else if err != nil {
 			return result, err
+		}
+		key := revision{a.Endpoint, a.Revision}
+		if revisions[key] == nil {
+			if revisions[key], err = s.store.Revision(ctx, webhook.ID{Stamp: a.Endpoint, Account: a.ID.Account}, a.Revision); err != nil {
+				return result, err
+			}
 		}
 		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.SentAt()}
 		result.Items = append(result.Items, Attempt{a, event.Account, s.service.Sender.Describe(message, a.Signature)})

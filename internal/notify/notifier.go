@@ -78,7 +78,6 @@ func (n *Notifier) tell(ctx context.Context, now time.Time, notice *store.DueNot
 	}
 
 	report := newReport(&notice.Notice, route)
-	report.log(ctx)
 	if err := n.publish(ctx, report); err != nil {
 		return err
 	}
@@ -90,7 +89,11 @@ func (n *Notifier) tell(ctx context.Context, now time.Time, notice *store.DueNot
 	}
 	quiet(now, notice)
 	// It has been published, so a stop must not leave it due.
-	return n.Store.NoticeTold(context.WithoutCancel(ctx), notice, mail)
+	if err := n.Store.NoticeTold(context.WithoutCancel(ctx), notice, mail); err != nil {
+		return err
+	}
+	report.log(ctx)
+	return nil
 }
 
 // quiet sets how long the notice's topic now stays quiet.

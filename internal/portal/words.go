@@ -79,6 +79,7 @@ var (
 	}
 	jobKinds = map[webhook.JobKind]string{
 		webhook.JobReplay: "Replay", webhook.JobCancel: "Cancel", webhook.JobDelete: "Delete an endpoint", webhook.JobReorder: "Apply new settings to a backlog",
+		webhook.JobErase: "Delete an account",
 	}
 	typeBadges = map[string]badge{webhook.TypeActive: {good, "Active"}, webhook.TypeAnnounced: {neutral, "Coming"}, webhook.TypeDeprecated: {warn, "Deprecated"}}
 )

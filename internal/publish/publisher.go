@@ -2,6 +2,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -42,13 +43,15 @@ func New(st *store.Store, types *catalog.Catalog) *Publisher {
 
 // Publish returns when every request's event is on disk or refused.
 func (p *Publisher) Publish(ctx context.Context, requests ...*Request) {
+	var noRoom error
 	for _, r := range requests {
 		if r.subject.Event = &r.Event; r.Err == nil {
 			r.Warning, r.Err = p.catalog.Apply(&r.subject)
 		}
-		if r.Err == nil {
-			r.Err = p.Admit(ctx, r.Event.Size())
+		if r.Err == nil && noRoom == nil {
+			noRoom = p.Admit(ctx, r.Event.Size())
 		}
+		r.Err = cmp.Or(r.Err, noRoom) // a later event must not overtake one that was refused
 	}
 	defer func(all []*Request) {
 		for _, r := range all {
@@ -95,7 +98,6 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		})
 	}
 	p.store.Publish(publications)
-	p.checkRepeats(ctx, publications)
 	for i, publication := range publications {
 		if errors.Is(publication.Err, store.ErrStale) {
 			stale = append(stale, tried[i])
@@ -104,23 +106,4 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		}
 	}
 	return stale
-}
-
-// checkRepeats marks as stale what matched an idempotency key of an account that another node has since deleted.
-func (p *Publisher) checkRepeats(ctx context.Context, publications []*store.Publication) {
-	var current *webhook.Account
-	for _, publication := range publications {
-		if !publication.Receipt.Repeated && !webhook.HasCode(publication.Err, webhook.CodeIdempotencyConflict) {
-			continue
-		}
-		var err error
-		if current == nil || current.Key != publication.Account.Key {
-			current, err = p.store.CurrentAccount(ctx, publication.Account.Key)
-		}
-		if err != nil {
-			publication.Err, current = err, nil
-		} else if current.Erased != publication.Account.Erased {
-			publication.Err = store.ErrStale
-		}
-	}
 }

@@ -81,7 +81,6 @@ var stages = []stage{
 	eventsIn("events_tests", "test = 1"),
 	erasure.idempotencyKeys,
 	erasure.awaitQuiet,
-	eachEndpoint(erasure.attempts),
 	eachEndpoint(erasure.operatorNotices),
 	erasure.mail,
 	erasure.rollups,

@@ -57,6 +57,15 @@ func (c *change) settle(outcomes []*webhook.Outcome, found []bool) error {
 			atOnce = append(atOnce, atOnceRow(a))
 			continue
 		}
+		if !found[i] {
+			account, err := c.lockAccount(d.Endpoint.Account, "")
+			if err != nil {
+				return err
+			}
+			if d.Endpoint.Stamp < account.Erased {
+				continue // its reply must not outlast the erasure
+			}
+		}
 		attempts = append(attempts, attemptRow(a, arrivedAtOnce(o)))
 		switch {
 		case d.Origin == webhook.TriggerTest:

@@ -131,13 +131,13 @@ func (c *change) publish(publications []*Publication, known map[idempotencyKey]f
 		account, e := p.Account, p.Event
 		head, key := c.heads[account.Key], idempotencyKey{account.Key, p.IdempotencyKey}
 		p.Err = nil
-		if first, seen := known[key]; seen {
-			p.repeat(first)
-			continue
-		}
 		if head == nil || head.version != account.Version {
 			c.store.accounts.forget(account)
 			p.Err = ErrStale
+			continue
+		}
+		if first, seen := known[key]; seen {
+			p.repeat(first)
 			continue
 		}
 		if !account.Exists {

@@ -19,7 +19,7 @@ func (s *Store) Resend(ctx context.Context, event, endpoint webhook.ID) error {
 		if err != nil {
 			return err
 		}
-		e, err := one(c.tx, stmt("SELECT "+headColumns+" FROM events e WHERE e.id = ? AND e.account = ? AND e.test = 0", event.Stamp, account.Key), scanHead)
+		e, err := one(c.tx, stmt("SELECT "+headColumns+" FROM events e WHERE e.id = ? AND e.account = ? AND e.test = 0 AND e.id > ?", event.Stamp, account.Key, account.Erased), scanHead)
 		if err != nil {
 			return orNotFound(err, "event")
 		}
@@ -50,7 +50,7 @@ func (s *Store) SendTest(ctx context.Context, endpoint webhook.ID, e *webhook.Ev
 		if err != nil {
 			return err
 		}
-		e.ID, e.Account, e.Priority, e.Test = s.NewID(c.now, account.Key), account.Name, webhook.Normal, true
+		e.ID, e.Account, e.Priority, e.Test = webhook.ID{Stamp: c.stamp(c.heads[account.Key]), Account: account.Key}, account.Name, webhook.Normal, true
 		c.tx.apply(insertEvent, []values{eventRow(e, versions, data)}, nil)
 		c.readLanes(ep.ID.Stamp)
 		return c.enqueueManual(account, ep, c.newDelivery(ep, headOf(e), webhook.TriggerTest))

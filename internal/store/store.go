@@ -59,13 +59,13 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		s.db, err = openSQLite(ctx, config.Path)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("opening the database: %w", err)
+		return nil, fmt.Errorf("opening the database: %w", RefuseIfFull(err))
 	}
 	if s.vault, err = openVault(ctx, s.db, config); err == nil {
 		err = s.resumeStamps(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.db.close())
+		return nil, errors.Join(RefuseIfFull(err), s.db.close())
 	}
 	if s.writer = startWriter(s); config.Visiting {
 		return s, nil
