@@ -11,10 +11,21 @@ import (
 
 // Status is the state of the whole installation.
 type Status struct {
-	Paused        bool   `json:"paused"`
-	Backlog       int64  `json:"backlog" doc:"Deliveries that waited at the last count."`
-	UnownedShards int    `json:"unowned_shards" doc:"Of 256. Nothing is sent for their accounts until a node takes them."`
-	Nodes         []Node `json:"nodes" doc:"Oldest first."`
+	Paused        bool     `json:"paused"`
+	Backlog       int64    `json:"backlog" doc:"Deliveries that waited at the last count."`
+	UnownedShards int      `json:"unowned_shards" doc:"Of 256. Nothing is sent for their accounts until a node takes them."`
+	Nodes         []Node   `json:"nodes" doc:"Oldest first."`
+	Sources       []Source `json:"sources" doc:"Those of the node that answers."`
+}
+
+// Source is an outbox or a Kafka topic that events are taken from.
+type Source struct {
+	Name      string           `json:"name" enum:"outbox,kafka"`
+	Error     *string          `json:"error" doc:"Why it is not getting on."`
+	Lag       webhook.Duration `json:"lag" doc:"How long the oldest event in hand has been at the source."`
+	Behind    int64            `json:"behind" doc:"What is yet to be read: bytes of log with cdc, and records with Kafka."`
+	Published int64            `json:"published" doc:"Since the node started."`
+	Rejected  int64            `json:"rejected" doc:"Rows and records that were no valid events."`
 }
 
 // Node is one running server.
@@ -39,6 +50,13 @@ func StatusOf(status manage.Status) Status {
 			ID: formatID(webhook.KindNode, n.ID, 0), Name: n.Name, Version: n.Version, Roles: n.Roles, State: string(n.State), Shards: len(n.Shards),
 			Leader: n.Leads(), OpenRequests: n.Open, StartedAt: webhook.Time(n.ID.Time()), SeenAt: webhook.Time(time.Now().Add(-n.Quiet)),
 		})
+	}
+	for _, s := range status.Sources {
+		shown := Source{Name: s.Name, Lag: webhook.Duration(s.Lag.Truncate(time.Millisecond)), Behind: s.Behind, Published: s.Published, Rejected: s.Rejected}
+		if s.Err != nil {
+			shown.Error = new(s.Err.Error())
+		}
+		view.Sources = append(view.Sources, shown)
 	}
 	return view
 }

@@ -21,6 +21,7 @@ type commands struct {
 	Demo       demoCommand        `cmd:"" help:"Try the portal and the console on sample traffic."`
 	Status     statusCommand      `cmd:"" help:"Show the nodes, their shards and the backlog."`
 	Keys       keysCommand        `cmd:"" help:"List, make and revoke API keys, straight on the database."`
+	Outbox     outboxCommand      `cmd:"" help:"Set up a transactional outbox."`
 	Purge      purgeCommand       `cmd:"" help:"Remove old history and give its disk space back, now."`
 	Archive    archiveCommand     `cmd:"" help:"Search the archive, or publish from it again."`
 	Migrate    migrateCommand     `cmd:"" help:"Bring a database's schema up to date, or copy a SQLite installation into PostgreSQL."`

@@ -7,6 +7,7 @@ import (
 	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/feed"
 	"github.com/doorbellhq/doorbell/internal/send"
+	"github.com/doorbellhq/doorbell/internal/source"
 	"github.com/doorbellhq/doorbell/internal/stats"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -17,6 +18,7 @@ type Config struct {
 	Store   *store.Store
 	Sender  *send.Sender
 	Cluster *cluster.Member
+	Sources []source.Source
 	Catalog *catalog.Catalog
 	Hub     *feed.Hub
 	Stats   *stats.Recorder

@@ -4,12 +4,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/source"
 	"github.com/doorbellhq/doorbell/internal/store"
 )
 
 // Status is the state of the whole installation.
 type Status struct {
 	Nodes   []store.Node
+	Sources []source.Status // of this node
 	Paused  bool
 	Backlog int64
 }
@@ -18,6 +20,9 @@ type Status struct {
 func (s *Session) Status(ctx context.Context) (status Status, err error) {
 	if status.Paused, err = s.Paused(ctx); err != nil {
 		return status, err
+	}
+	for _, src := range s.service.Sources {
+		status.Sources = append(status.Sources, src.Status())
 	}
 	if s.service.Cluster != nil {
 		status.Backlog, _ = s.service.Stats.Backlog()

@@ -132,19 +132,15 @@ func (r *Request) set(name string, value jsontext.Value) (err error) {
 		e.APIVersion, err = text(name, value)
 	case "priority":
 		var priority string
-		if priority, err = text(name, value); priority != "" {
-			e.Priority, err = webhook.ParsePriority(priority)
-			e.NoPriority = false
+		if priority, err = text(name, value); err == nil {
+			err = r.setPriority(priority)
 		}
 	case "occurred_at":
 		var at webhook.Time
 		if err := at.UnmarshalJSON(value); err != nil {
 			return webhook.Invalid(name, "%v", err)
 		}
-		// Unix time 0 is stored as "not given", so the first attempt must not show it either.
-		if time.Time(at).UnixMilli() != 0 {
-			e.OccurredAt = time.Time(at).Truncate(time.Millisecond)
-		}
+		r.setOccurredAt(time.Time(at))
 	default:
 		return webhook.Refuse(webhook.CodeUnknownField, string([]rune(name)[:min(utf8.RuneCountInString(name), 100)]), "is not a known field")
 	}

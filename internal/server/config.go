@@ -50,6 +50,7 @@ type Config struct {
 	EndpointDefaults string             `help:"JSON fields that new endpoints start from." env:"DOORBELL_ENDPOINT_DEFAULTS" placeholder:"JSON"`
 	Paused           bool               `help:"Pause all sending, until POST /v1/sending/resume." env:"DOORBELL_PAUSED"`
 
+	Sources
 	History
 	Disk
 

@@ -17,6 +17,7 @@ import (
 	"github.com/doorbellhq/doorbell/internal/manage"
 	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/send"
+	"github.com/doorbellhq/doorbell/internal/source"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -42,6 +43,7 @@ type Server struct {
 	dispatcher *dispatch.Dispatcher
 	member     *cluster.Member
 	publisher  *publish.Publisher
+	sources    []source.Source
 	service    *manage.Service
 	hub        feed.Hub
 }
@@ -76,6 +78,9 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.sources, err = s.config.openSources(ctx); err != nil {
+		return err
+	}
 	if err := s.openStore(ctx); err != nil {
 		return err
 	}
@@ -87,6 +92,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startWorkers(ctx, nodeName(listener), budget, defaults); err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	s.startSources(ctx)
 	s.serve(listener, secure, s.handler(pages))
 	return nil
 }

@@ -48,7 +48,7 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 	s.member = cluster.New(cluster.Config{Store: s.store, Dispatcher: s.dispatcher, Name: name, Version: s.version, Roles: s.config.Roles, Lead: onLeader.run})
 	charts, runner := stats.New(s.store, s.member.Open), jobs.New(s.store)
 	s.service = manage.New(manage.Config{
-		Store: s.store, Sender: s.sender, Cluster: s.member, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
+		Store: s.store, Sender: s.sender, Cluster: s.member, Sources: s.sources, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
 		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
 	})
 	if onLeader, err = s.leadersWork(ctx, runner); err != nil {
