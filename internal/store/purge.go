@@ -21,10 +21,20 @@ func (s *Store) Purge(ctx context.Context, before time.Time, archive Archiver) e
 	if _, err := s.dropSlices(ctx, webhook.StampAt(before), archive); err != nil {
 		return err
 	}
-	if _, err := s.thin(ctx, stretch{0, webhook.StampAt(before) - 1}, math.MaxInt, archive); err != nil {
+	// It may run beside a server.
+	write := func(ctx context.Context, fn func(*change) error) error {
+		defer giveTurn(ctx, time.Now())
+		return s.write(ctx, fn)
+	}
+	if _, err := s.thin(ctx, stretch{0, webhook.StampAt(before) - 1}, math.MaxInt, archive, write); err != nil {
 		return err
 	}
 	return s.purgeJobs(ctx, before)
+}
+
+// giveTurn rests after a write. Another process's writer polls for SQLite's lock, and must find it free.
+func giveTurn(ctx context.Context, began time.Time) {
+	sleep(ctx, min(2*time.Since(began), 200*time.Millisecond))
 }
 
 // stretch is the stamps above after, up to and including last.
@@ -53,7 +63,7 @@ type piece struct {
 
 // thin removes a stretch's events in small steps. It stops early once it has
 // passed over maxKept that must stay, and returns how far it came.
-func (s *Store) thin(ctx context.Context, left stretch, maxKept int, archive Archiver) (webhook.Stamp, error) {
+func (s *Store) thin(ctx context.Context, left stretch, maxKept int, archive Archiver, write func(context.Context, func(*change) error) error) (webhook.Stamp, error) {
 	for left.after < left.last && maxKept > 0 {
 		p, err := s.findPiece(s.db.reader(ctx), left, "queue", maxKept, archive != nil)
 		if err == nil && archive != nil {
@@ -63,7 +73,7 @@ func (s *Store) thin(ctx context.Context, left stretch, maxKept int, archive Arc
 			return left.after, err
 		}
 		for _, step := range p.steps {
-			if err := s.write(ctx, func(c *change) error { return c.purge(step, archive != nil) }); err != nil {
+			if err := write(ctx, func(c *change) error { return c.purge(step, archive != nil) }); err != nil {
 				return left.after, err
 			}
 		}

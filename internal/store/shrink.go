@@ -28,8 +28,7 @@ func (e *sqliteEngine) shrink(ctx context.Context) error {
 		err = e.transact(ctx, func(t tx) error {
 			return t.query(fmt.Sprintf("PRAGMA incremental_vacuum(%d)", shrinkPages), func(row) error { return nil })
 		})
-		// Another process's writer polls for its turn, and must find the door open.
-		sleep(ctx, 2*time.Since(began))
+		giveTurn(ctx, began)
 		err = cmp.Or(err, ctx.Err())
 	}
 	if err != nil {

@@ -47,13 +47,13 @@ func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
 	if whole || next != nil && next.width() <= 2*sliceWidth(u.retention) {
 		limit = min(limit, next.low)
 	}
-	if u.revisited, err = s.thin(ctx, stretch{u.revisited, u.passed}, keptPerRound, u.archive); err != nil {
+	if u.revisited, err = s.thin(ctx, stretch{u.revisited, u.passed}, keptPerRound, u.archive, s.write); err != nil {
 		return err
 	}
 	if u.revisited >= u.passed {
 		u.revisited = 0
 	}
-	if u.passed, err = s.thin(ctx, stretch{u.passed, limit - 1}, math.MaxInt, u.archive); err != nil {
+	if u.passed, err = s.thin(ctx, stretch{u.passed, limit - 1}, math.MaxInt, u.archive, s.write); err != nil {
 		return err
 	}
 	return s.purgeJobs(ctx, before)
