@@ -175,11 +175,10 @@ func TestAVersionOneDatabaseBecomesTheFirstSlice(t *testing.T) {
 		INSERT INTO events SELECT n, 7, 't', 0, '', '', '', 0, 0, '', 2, '', '\x02047b7d' FROM unnest(ARRAY[65536, 1::bigint << 57]) n;
 		INSERT INTO deliveries (event, endpoint, account, sequence, state, reason) SELECT id, 9, 7, 1, 2, 'exhausted' FROM events;
 		INSERT INTO attempts SELECT id + 1, 9, id, 7, 1, 1, 'first', 500, 0, 0, '', '', '', '' FROM events`)
-	const files = "SELECT sum(relfilenode::bigint)::bigint FROM pg_class WHERE relname ~ '^(events|deliveries|attempts)' AND relname ~ "
-	before := number(t, conn, files+"''")
+	execute(t, conn, "CREATE TEMP TABLE files AS SELECT relfilenode FROM pg_class WHERE relname ~ '^(events|deliveries|attempts)'")
 
 	r := newRig(t, store.Config{URL: url}, webhook.Unordered)
-	if number(t, conn, files+"'_0'") != before {
+	if number(t, conn, "SELECT count(*) FROM files WHERE relfilenode NOT IN (SELECT relfilenode FROM pg_class WHERE relname ~ '_0$')") > 0 {
 		t.Error("a table or an index was copied")
 	}
 	var kept shelf
