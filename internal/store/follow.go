@@ -103,7 +103,6 @@ type follower struct {
 	read     map[webhook.Stamp]int64 // the last number of each node's news
 	wasAlone bool
 	lostNode bool // one was removed whose last news may not have been read
-	failing  bool
 }
 
 var selectNews = &bulk{statement: "SELECT node, number, body FROM news WHERE node = ? AND number > ? ORDER BY number LIMIT " + strconv.Itoa(newsPage)}
@@ -118,7 +117,7 @@ func (f *follower) poll(ctx context.Context) (found, full bool) {
 	}
 	maps.DeleteFunc(f.read, func(node webhook.Stamp, _ int64) bool {
 		gone := !slices.Contains(m.others, node)
-		f.lostNode = f.lostNode || gone && f.failing
+		f.lostNode = f.lostNode || gone
 		return gone
 	})
 	var args []values
@@ -145,7 +144,7 @@ func (f *follower) poll(ctx context.Context) (found, full bool) {
 	if err == nil && !heard.isEmpty() {
 		err = s.write(ctx, func(c *change) error { return c.hear(heard) })
 	}
-	if f.failing = err != nil; f.failing {
+	if err != nil {
 		return false, false
 	}
 	f.read, f.lostNode = read, false

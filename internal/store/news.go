@@ -119,6 +119,11 @@ func (c *change) hear(n *news) error {
 			return err
 		}
 	}
+	for _, key := range n.Accounts {
+		if cached := c.store.accounts.get(key); cached != nil {
+			c.store.accounts.forget(cached)
+		}
+	}
 	serving := c.store.Lease().ServingAt(c.now)
 	queued := slices.DeleteFunc(slices.Clone(n.Queued), func(q queuedNews) bool { return !serving.Has(q.Account) })
 	changed := slices.DeleteFunc(slices.Clone(n.Accounts), func(key webhook.AccountKey) bool { return !serving.Has(key) })

@@ -28,6 +28,11 @@ const findSchema = `SELECT coalesce(
 	CASE WHEN to_regnamespace('doorbell') IS NOT NULL OR has_database_privilege(current_database(), 'CREATE') THEN 'doorbell' END,
 	'public')`
 
+// findOnPath keeps an installation in the first schema of a path that exists. A new one gets the first that is named.
+const findOnPath = `SELECT CASE WHEN set_config('search_path', $1, true) = '' THEN NULL
+	WHEN to_regclass(quote_ident(current_schema()) || '.doorbell_schema') IS NOT NULL THEN quote_ident(current_schema())
+	ELSE replace($2, '"$user"', quote_ident(current_user)) END`
+
 func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
@@ -40,11 +45,11 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // of several hosts, the primary
 	}
 	// A pooler would refuse the parameter.
-	schema, _, _ := strings.Cut(conn.RuntimeParams["search_path"], ",")
+	searchPath := strings.TrimSpace(conn.RuntimeParams["search_path"])
 	delete(conn.RuntimeParams, "search_path")
 
-	e := &postgresEngine{schema: strings.TrimSpace(schema)}
-	if err := e.setUp(ctx, *conn); err != nil {
+	e := &postgresEngine{}
+	if err := e.setUp(ctx, *conn, searchPath); err != nil {
 		return nil, err
 	}
 	if !e.pooled {
@@ -68,7 +73,7 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 }
 
 // setUp learns whether there is a pooler and where the tables are, and migrates them.
-func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig) error {
+func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig, searchPath string) error {
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	var greetedAs, backend uint32
 	db := stdlib.OpenDB(config, stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error {
@@ -80,13 +85,19 @@ func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig) error
 		return err
 	}
 	// A pooler makes up the process id that it greets with.
-	if e.pooled = backend != greetedAs; e.schema == "" {
-		if err := db.QueryRowContext(ctx, findSchema).Scan(&e.schema); err != nil {
-			return err
-		}
-	}
+	e.pooled = backend != greetedAs
 	var name string
-	if err := db.QueryRowContext(ctx, "SELECT (parse_ident($1))[1]", e.schema).Scan(&name); err != nil {
+	var err error
+	if searchPath == "" {
+		err = db.QueryRowContext(ctx, findSchema).Scan(&e.schema)
+	} else {
+		first, _, _ := strings.Cut(searchPath, ",")
+		err = db.QueryRowContext(ctx, findOnPath, searchPath, strings.TrimSpace(first)).Scan(&e.schema)
+	}
+	if err == nil {
+		err = db.QueryRowContext(ctx, "SELECT (parse_ident($1))[1]", e.schema).Scan(&name)
+	}
+	if err != nil {
 		return fmt.Errorf("search_path: %w", err)
 	}
 	e.schema = pgx.Identifier{name}.Sanitize()

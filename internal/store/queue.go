@@ -105,6 +105,10 @@ func (s *Store) announce(ctx context.Context, endpoint webhook.ID, positions []w
 // Expire fails an endpoint's deliveries that were queued before a time, in small steps.
 func (s *Store) Expire(ctx context.Context, endpoint webhook.ID, fence webhook.Fence, queuedBefore time.Time, why webhook.Reason) error {
 	for after := webhook.Stamp(0); ; {
+		// A shard on its way out sends nothing until this ends, so the rest is left to its next owner.
+		if lease := s.Lease(); !lease.Until.IsZero() && !lease.Serving.Has(endpoint.Account) {
+			return nil
+		}
 		c := stmt("SELECT "+queueColumns+" FROM queue WHERE endpoint = ? AND event > ? AND class > 0", endpoint.Stamp, after)
 		if why != webhook.ReasonDisabled {
 			c.and("event < ?", webhook.StampAt(queuedBefore)) // nothing is queued before it is published
