@@ -45,7 +45,7 @@ func soak(ctx context.Context, c *Command) ([]result, error) {
 // besideLongTransaction holds a snapshot, as a report or a forgotten console would.
 func besideLongTransaction(window script) script {
 	return func(ctx context.Context, t *trial) error {
-		conn, err := pgx.Connect(ctx, t.storage.(*scratchDatabase).url)
+		conn, err := connectPostgres(ctx, t.storage.(*scratchDatabase).url)
 		if err != nil {
 			return err
 		}

@@ -117,9 +117,19 @@ func (d *scratchDatabase) exec(ctx context.Context, format string) error {
 func (d *scratchDatabase) connect(ctx context.Context, use func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, d.adminURL)
+	conn, err := connectPostgres(ctx, d.adminURL)
 	if err != nil {
 		return err
 	}
 	return errors.Join(use(ctx, conn), conn.Close(ctx))
+}
+
+// connectPostgres prepares no statements, which a pooler would mix up.
+func connectPostgres(ctx context.Context, url string) (*pgx.Conn, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	return pgx.ConnectConfig(ctx, config)
 }

@@ -27,7 +27,8 @@ type Dispatcher struct {
 	stopping  bool
 	serving   *webhook.Shards // as the scheduler was last told
 	unswept   webhook.Shards  // may have deliveries that no lane knows of
-	pauses    int             // how many pauses and resumptions have been heard of
+	inDoubt bool // a commit may have gone unheard of
+	pauses int // how many pauses and resumptions have been heard of
 
 	ctx         context.Context
 	cancel      context.CancelFunc
@@ -105,6 +106,7 @@ func (d *Dispatcher) Occupied() (shards webhook.Shards) {
 func (d *Dispatcher) Apply(changes *store.Changes) {
 	d.with(func(now time.Time) {
 		if changes.Uncertain {
+			d.inDoubt = true
 			d.sweepSoon(webhook.AllShards)
 		}
 		if changes.Paused != nil && !d.stopping {

@@ -41,11 +41,14 @@ func (d *Dispatcher) sweepAlways() {
 			wait = lateCommit
 		}
 		var shards webhook.Shards
-		d.with(func(time.Time) {
+		d.with(func(now time.Time) {
+			if d.inDoubt {
+				d.scheduler.RereadAll(now)
+			}
 			for shard := range shards {
 				shards[shard] = d.serving[shard] && (all || d.unswept[shard])
 			}
-			d.unswept = webhook.Shards{}
+			d.unswept, d.inDoubt = webhook.Shards{}, false
 		})
 		// The pause comes first, since a node that was out of touch may have missed it.
 		err := d.rereadPause()

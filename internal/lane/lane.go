@@ -58,13 +58,18 @@ func newLane(now time.Time, s *Scheduler, a *account, endpoint *webhook.Endpoint
 	}
 	l.alarm.ring = l.review
 	l.joinHost()
-	if !condition.RecoveredAt.IsZero() {
+	l.noteUnfinished()
+	return l
+}
+
+// noteUnfinished takes up what the lane's health says that it was in the middle of.
+func (l *lane) noteUnfinished() {
+	if !l.health.RecoveredAt.IsZero() {
 		l.backlog.pulled.note(retriesStart)
 	}
-	if condition.BreakerOpen {
+	if l.health.BreakerOpen {
 		l.backlog.prompt.note(queueStart)
 	}
-	return l
 }
 
 // configure applies new settings; nil means that the endpoint was deleted.

@@ -172,6 +172,11 @@ func (s *Scheduler) Pause(now time.Time, paused bool) {
 		return
 	}
 	s.paused = paused
+	s.RereadAll(now)
+}
+
+// RereadAll says that any queue may have been changed behind its lane's back.
+func (s *Scheduler) RereadAll(now time.Time) {
 	for _, l := range inOrder(s.lanes) {
 		l.backlog.reread()
 		l.review(now)
@@ -181,9 +186,11 @@ func (s *Scheduler) Pause(now time.Time, paused bool) {
 // Serve says whose deliveries are this node's to send. Other lanes start nothing
 // more, forget their queues, and go once their last outcome has been stored.
 func (s *Scheduler) Serve(now time.Time, shards webhook.Shards) {
+	before := s.serving
 	s.serving = shards
 	for _, l := range inOrder(s.lanes) {
-		if !l.served() {
+		if l.served() != before.Has(l.endpoint.ID.Account) {
+			l.noteUnfinished() // for one that is back before it has gone
 			l.review(now)
 		}
 	}

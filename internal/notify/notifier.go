@@ -68,7 +68,7 @@ func (n *Notifier) tell(ctx context.Context, now time.Time, notice *store.DueNot
 		}
 	} else {
 		var err error
-		if route.Account, err = n.Store.Account(ctx, webhook.OperatorAccount); err != nil {
+		if route.Account, err = n.operator(ctx); err != nil {
 			return err
 		}
 	}
@@ -96,6 +96,11 @@ func (n *Notifier) tell(ctx context.Context, now time.Time, notice *store.DueNot
 	return nil
 }
 
+// operator is not read from memory, since another node may have changed it.
+func (n *Notifier) operator(ctx context.Context) (*webhook.Account, error) {
+	return n.Store.CurrentAccount(ctx, n.Store.AccountKey(webhook.OperatorAccount))
+}
+
 // quiet sets how long the notice's topic now stays quiet.
 func quiet(now time.Time, notice *store.DueNotice) {
 	if now.Sub(notice.QuietUntil) > notice.QuietFor && notice.Kind != webhook.NoticeRecovered {
@@ -113,7 +118,7 @@ func (n *Notifier) publish(ctx context.Context, r *report) error {
 	if r.Account == webhook.OperatorAccount {
 		return nil
 	}
-	operator, err := n.Store.Account(ctx, webhook.OperatorAccount)
+	operator, err := n.operator(ctx)
 	if err != nil || len(operator.Endpoints()) == 0 {
 		return err
 	}

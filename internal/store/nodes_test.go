@@ -123,3 +123,21 @@ func TestAnInstallationIsFoundFurtherAlongTheSearchPath(t *testing.T) {
 		r.wantTally(tally{"pending": 1})
 	}
 }
+
+func TestNodesHaveTheirOwnIDsThoughStoredStampsAreAheadOfTheClock(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	r := newNode(t, url)
+	r.NewID(time.Now().Add(time.Minute), 0)
+	r.publish("", 1)
+	ids := map[webhook.Stamp]bool{}
+	for range 2 {
+		st, err := store.Open(t.Context(), r.config)
+		r.must(err)
+		ids[st.NodeID()] = true
+		r.must(st.Close(t.Context()))
+	}
+	if len(ids) != 2 {
+		t.Errorf("both are %v", ids)
+	}
+}

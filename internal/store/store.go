@@ -70,7 +70,8 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.writer = startWriter(s); config.Visiting {
 		return s, nil
 	}
-	s.node = s.stamps.Next(time.Now(), 0)
+	// The store's own stamps go on from the newest stored one, and so may be the same on two nodes.
+	s.node = new(webhook.Stamper).Next(time.Now(), 0)
 	if err := s.finishRotation(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("rotating the encryption key: %w", err), s.Close(ctx))
 	}
