@@ -91,7 +91,9 @@ func TestTheShopShipsEachOrderOnceWhateverIsKilled(t *testing.T) {
 		db, err := sql.Open("sqlite", "file:"+file+"?_pragma=busy_timeout(30000)")
 		check(t, err)
 		defer db.Close()
-		await(t, "the inbox to be worked off", func() bool { return selectText(t, db, "SELECT count(*) FROM doorbell_inbox WHERE state <> 'done'") == "0" })
+		await(t, "the inbox to be worked off", func() bool {
+			return selectText(t, db, "SELECT count(*) FROM doorbell_inbox WHERE state <> 'done'") == "0"
+		})
 		sold := selectText(t, s.DB, "SELECT string_agg(id || ':' || cents, ',' ORDER BY id) FROM orders")
 		if shipped := selectText(t, db, "SELECT group_concat(order_id || ':' || cents ORDER BY order_id) FROM shipments"); shipped != sold {
 			t.Errorf("sold %s\nshipped %s", sold, shipped)
