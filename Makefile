@@ -5,13 +5,16 @@ ARGS = -race ./...
 LINT_VERSION := v2.15.0
 LINT := .bin/$(LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint
+.PHONY: build test typescript lint
 
 build:
 	CGO_ENABLED=0 go build -o doorbell ./cmd/doorbell
 
 test:
 	.ci/with-chromium .ci/with-postgres go test $(ARGS)
+
+typescript:
+	.ci/with-node .ci/typescript/check
 
 lint: $(LINT)
 	go vet ./...

@@ -35,6 +35,9 @@ func (a *api) openAPI() ([]byte, error) {
 		document.AddOperation(r.operation(schemas))
 	}
 	for name, schema := range schemas.Map() {
+		for _, field := range schema.Properties {
+			field.Nullable = field.Nullable && field.Type != huma.TypeArray // an empty one is written as []
+		}
 		if required, isInput := requiredInput[name]; isInput {
 			schema.Required = required
 		} else if name != "NewEvent" && name != "NewEvents" {
@@ -43,6 +46,7 @@ func (a *api) openAPI() ([]byte, error) {
 	}
 	allowReset(schemas.Map()["Settings"])
 	allowReset(schemas.Map()["Profile"])
+	allowReset(schemas.Map()["EventType"])
 	return json.Marshal(document)
 }
 
@@ -60,6 +64,12 @@ func allowReset(patch *huma.Schema) {
 // requiredInput corrects the types that double as input, where most fields may be left out.
 var requiredInput = map[string][]string{
 	"NewEndpoint": {"url"}, "Settings": nil, "Profile": nil, "EventType": nil, "Scheme": {"headers"}, "NewKey": {"role"}, "Selection": nil, "EndpointReplay": nil, "SendingScope": nil, "BatchResult": nil,
+}
+
+// requestHeaders holds the header that an operation reads.
+var requestHeaders = map[string]param{
+	"publishEvent": {name: "Idempotency-Key", doc: "The same as idempotency_key."},
+	"streamEvents": {name: "Last-Event-ID", doc: "An event's id to resume after. It overrides after."},
 }
 
 func (r *route) operation(schemas huma.Registry) *huma.Operation {
@@ -98,6 +108,9 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 			schema.Enum = append(schema.Enum, choice)
 		}
 		op.Parameters = append(op.Parameters, &huma.Param{Name: p.name, In: "query", Description: p.doc, Schema: schema})
+	}
+	if header, reads := requestHeaders[r.id]; reads {
+		op.Parameters = append(op.Parameters, &huma.Param{Name: header.name, In: "header", Description: header.doc, Schema: &huma.Schema{Type: "string"}})
 	}
 	return op
 }

@@ -24,8 +24,7 @@ type archiveCommand struct {
 	ID        string `help:"Only the event with this id."`
 	Reference string `help:"Only events with this reference."`
 	State     string `help:"Only events with a delivery that is succeeded, failed or skipped."`
-	Since     string `help:"Only those published at or after this date (UTC) or time." placeholder:"TIME"`
-	Until     string `help:"Only those published before this date (UTC) or time." placeholder:"TIME"`
+	period
 
 	Search  searchArchive  `cmd:"" default:"withargs" help:"List archived events, oldest first."`
 	Publish publishArchive `cmd:"" help:"Publish archived events again, to a running server."`
@@ -56,16 +55,8 @@ func (c *archiveCommand) filter() (f archive.Filter, err error) {
 			return f, fmt.Errorf("--id %.40q is not an event's id", c.ID)
 		}
 	}
-	if f.Since, err = parseBound("--since", c.Since); err != nil {
-		return f, err
-	}
-	if f.Until, err = parseBound("--until", c.Until); err != nil {
-		return f, err
-	}
-	if !f.Until.IsZero() && !f.Until.After(f.Since) {
-		return f, errors.New("--until must be after --since; a date stands for its start, so for one day give the next as --until")
-	}
-	return f, nil
+	f.Since, f.Until, err = c.bounds()
+	return f, err
 }
 
 func parseBound(flag, text string) (time.Time, error) {
@@ -73,10 +64,14 @@ func parseBound(flag, text string) (time.Time, error) {
 		return day, nil
 	}
 	at, err := webhook.ParseTime(text)
-	if err != nil {
-		return at, fmt.Errorf("%s: %w, nor a date", flag, err)
+	if err == nil {
+		return at, nil
 	}
-	return at, nil
+	var ago webhook.Duration
+	if ago.UnmarshalText([]byte(text)) != nil {
+		return at, usageError("%s: %w, nor a date, nor a while ago such as 2h", flag, err)
+	}
+	return time.Now().Add(-ago.Std()), nil
 }
 
 type searchArchive struct {
@@ -112,7 +107,7 @@ func (s *searchArchive) Run(ctx context.Context, c *archiveCommand) error {
 		if found == 1 {
 			fmt.Fprintln(table, "ID\tCREATED\tACCOUNT\tTYPE\tREFERENCE\tDELIVERIES")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.ID, time.Time(r.CreatedAt).Format(time.RFC3339), r.Account, r.Type, cmp.Or(r.Reference, "-"), outcomes(r))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.ID, time.Time(r.CreatedAt).Format(time.RFC3339), plain(r.Account), r.Type, cmp.Or(plain(r.Reference), "-"), outcomes(r))
 		if found%tableRows == 0 {
 			return table.Flush()
 		}

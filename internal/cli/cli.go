@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 
 	"github.com/doorbellhq/doorbell/internal/bench"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -19,7 +21,14 @@ import (
 type commands struct {
 	Serve      serveCommand       `cmd:"" help:"Store, sign and deliver events, and serve the API."`
 	Demo       demoCommand        `cmd:"" help:"Try the portal and the console on sample traffic."`
-	Status     statusCommand      `cmd:"" help:"Show the nodes, their shards and the backlog."`
+	Publish    publishCommand     `cmd:"" help:"Publish an event, or many from JSON Lines."`
+	Listen     listenCommand      `cmd:"" help:"Forward an account's events, signed, to a receiver on this machine."`
+	Endpoints  endpointsCommand   `cmd:"" help:"List, add, change and test endpoints."`
+	Events     eventsCommand      `cmd:"" help:"Find events, see what became of one, or follow them."`
+	Replay     replayCommand      `cmd:"" help:"Send failed and skipped deliveries again."`
+	Cancel     cancelCommand      `cmd:"" help:"Skip deliveries that are waiting."`
+	Verify     verifyCommand      `cmd:"" help:"Check a request's signature, and say why it does not match."`
+	Status     statusCommand      `cmd:"" help:"Show the nodes, the sources and the backlog."`
 	Keys       keysCommand        `cmd:"" help:"List, make and revoke API keys, straight on the database."`
 	Outbox     outboxCommand      `cmd:"" help:"Set up a transactional outbox."`
 	Purge      purgeCommand       `cmd:"" help:"Remove old history and give its disk space back, now."`
@@ -28,6 +37,7 @@ type commands struct {
 	Simulate   simulateCommand    `cmd:"" help:"Play an outage on a virtual clock, beside a plain retry ladder."`
 	Bench      bench.Command      `cmd:"" help:"Measure a server under load, on this machine."`
 	BenchRelay bench.RelayCommand `cmd:"" hidden:""`
+	Completion completionCommand  `cmd:"" help:"Print the script that completes commands in a shell."`
 	Version    versionCommand     `cmd:"" help:"Print the version."`
 }
 
@@ -39,19 +49,38 @@ func Main() {
 
 	dropEmptyVariables()
 	parser := newParser(ctx, &commands{})
+	kongplete.Complete(parser)
 	args := os.Args[1:]
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := parser.Parse(args)
-	parser.FatalIfErrorf(err)
-	parser.FatalIfErrorf(command.Run())
+	if err := run(parser, args); err != nil {
+		parser.Errorf("%s", plainBut(err.Error(), "\n\t"))
+		parser.Exit(exitCode(err))
+	}
 }
+
+func run(parser *kong.Kong, args []string) error {
+	command, err := parser.Parse(args)
+	if err != nil {
+		return exitError{err, exitUsage}
+	}
+	// An unset shell variable must not widen a command to everything.
+	for _, step := range command.Path {
+		if flag := step.Flag; flag != nil && slices.Contains(filters, flag.Name) && flag.Target.IsZero() {
+			return usageError("--%s is empty; give a value, or leave it out", flag.Name)
+		}
+	}
+	return command.Run()
+}
+
+var filters = []string{"account", "endpoint", "type", "reference", "external-id", "since", "until", "after"}
 
 func newParser(ctx context.Context, grammar *commands) *kong.Kong {
 	return kong.Must(grammar,
 		kong.Name("doorbell"),
 		kong.Description("Doorbell delivers webhooks."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.Vars{"ladder": webhook.DefaultLadder},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Resolvers(kong.ResolverFunc(fromFile)),

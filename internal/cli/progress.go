@@ -13,17 +13,26 @@ import (
 // progress is a bar that is drawn only on a terminal. Its zero value draws nothing.
 type progress struct{ bar *progressbar.ProgressBar }
 
-func (p *progress) start(label string, total int64) {
-	if total > 0 && term.IsTerminal(int(os.Stderr.Fd())) {
-		p.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(label),
+// unknownTotal draws a spinner in place of the bar.
+const unknownTotal = -1
+
+func (p *progress) start(label string, total int64, more ...progressbar.Option) {
+	if total != 0 && term.IsTerminal(int(os.Stderr.Fd())) {
+		p.bar = progressbar.NewOptions64(total, append(more, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(label),
 			progressbar.OptionSetWidth(30), progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond),
-			progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
+			progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))...)
 	}
 }
 
-func (p *progress) step() {
+func (p *progress) startBytes(label string, total int64) {
+	p.start(label, total, progressbar.OptionShowBytes(true))
+}
+
+func (p *progress) step() { p.add(1) }
+
+func (p *progress) add(n int64) {
 	if p.bar != nil {
-		_ = p.bar.Add(1) // it fails only past its total
+		_ = p.bar.Add64(n) // it fails only past its total
 	}
 }
 

@@ -2,23 +2,18 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
+	"github.com/doorbellhq/doorbell/client"
 	"github.com/doorbellhq/doorbell/internal/archive"
-	"github.com/doorbellhq/doorbell/internal/server"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
 type publishArchive struct {
-	URL    string `help:"The server to publish to." default:"http://127.0.0.1:8470" env:"DOORBELL_URL"`
-	APIKey string `help:"An admin or publish key. The default is the api-key file in --data." env:"DOORBELL_API_KEY" placeholder:"KEY"`
-	Data   string `help:"The server's data directory." default:"./doorbell-data" env:"DOORBELL_DATA" placeholder:"DIR"`
-	All    bool   `help:"Publish the whole archive, which is needed if there is no filter."`
-	DryRun bool   `help:"Only say how many events would be published."`
+	remote
+	All    bool `help:"Publish the whole archive, which is needed if there is no filter."`
+	DryRun bool `help:"Only say how many events would be published."`
 }
 
 func (*publishArchive) Help() string {
@@ -36,14 +31,14 @@ func (p *publishArchive) Run(ctx context.Context, c *archiveCommand) error {
 		return err
 	}
 	if filter == (archive.Filter{}) && !p.All && !p.DryRun {
-		return errors.New("that would send every archived event to its customer again; give a filter such as --account, or --all")
+		return usageError("that would send every archived event to its customer again; give a filter such as --account, or --all")
 	}
 	if now := time.Now(); filter.Until.IsZero() || filter.Until.After(now) {
 		filter.Until = now // what we publish may itself be archived while we read
 	}
 	run := &republishing{}
 	if !p.DryRun {
-		if run.client, err = p.client(); err != nil {
+		if run.client, err = p.patientClient(ctx); err != nil {
 			return err
 		}
 	}
@@ -59,18 +54,6 @@ func (p *publishArchive) Run(ctx context.Context, c *archiveCommand) error {
 	return run.report(err)
 }
 
-func (p *publishArchive) client() (*batchClient, error) {
-	key := p.APIKey
-	if key == "" {
-		text, err := os.ReadFile((&server.Storage{Data: p.Data}).APIKeyPath())
-		if err != nil {
-			return nil, fmt.Errorf("give --api-key, or the server's --data: %w", err)
-		}
-		key = string(text)
-	}
-	return newBatchClient(p.URL, strings.TrimSpace(key))
-}
-
 // A batch is sent once it reaches either. Its last event may add 5 MiB, of the 16 that the API takes.
 const (
 	batchEvents = 250
@@ -79,7 +62,7 @@ const (
 
 // republishing sends one batch at a time, which keeps the order.
 type republishing struct {
-	client *batchClient // nil in a dry run
+	client *client.Client // nil in a dry run
 	bar    progress
 	batch  []*archive.Record
 	bytes  int
@@ -107,21 +90,25 @@ func (r *republishing) flush(ctx context.Context) error {
 	if len(r.batch) == 0 {
 		return nil
 	}
-	events := make([]batchEvent, len(r.batch))
-	for i, record := range r.batch {
-		if events[i] = (batchEvent{record.Event, "archive:" + record.ID}); time.Time(record.OccurredAt).IsZero() {
-			events[i].OccurredAt = record.CreatedAt
+	events := make([]client.NewEvent, len(r.batch))
+	for i, e := range r.batch {
+		events[i] = client.NewEvent{
+			Account: e.Account, Type: e.Type, Data: []byte(e.Data), Versions: []byte(e.Versions), IdempotencyKey: "archive:" + e.ID, Priority: e.Priority,
+			OrderingKey: e.OrderingKey, Channels: e.Channels, APIVersion: e.APIVersion, Reference: e.Reference, OccurredAt: time.Time(e.OccurredAt),
+		}
+		if events[i].OccurredAt.IsZero() {
+			events[i].OccurredAt = time.Time(e.CreatedAt)
 		}
 	}
-	refusals, err := r.client.publish(ctx, events)
-	for i, refusal := range refusals {
-		if refusal == nil {
+	results, err := r.client.PublishBatch(ctx, events)
+	for i, result := range results {
+		if result.Receipt != nil {
 			r.published++
-			continue
+		} else if result.Error != nil {
+			r.refused++
+			r.bar.clear()
+			note("%s was refused: %v", r.batch[i].ID, result.Error)
 		}
-		r.refused++
-		r.bar.clear()
-		fmt.Fprintf(os.Stderr, "%s was refused: %v\n", r.batch[i].ID, refusal)
 	}
 	r.batch, r.bytes = nil, 0
 	return err
@@ -140,7 +127,7 @@ func (r *republishing) report(err error) error {
 		fmt.Printf("Left out %s to the operator, which only Doorbell publishes.\n", counted(r.notices, "notice"))
 	}
 	if r.refused > 0 {
-		return fmt.Errorf("the server refused %s", counted(r.refused, "event"))
+		return someRefused(r.published, fmt.Errorf("the server refused %s", counted(r.refused, "event")))
 	}
 	return nil
 }

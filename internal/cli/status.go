@@ -1,29 +1,33 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"os"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json"
 
+	"github.com/doorbellhq/doorbell/client"
 	"github.com/doorbellhq/doorbell/internal/api"
 	"github.com/doorbellhq/doorbell/internal/manage"
 	"github.com/doorbellhq/doorbell/internal/server"
 )
 
 type statusCommand struct {
-	URL    string `name:"url" help:"The server to ask. The default is http://127.0.0.1:8470; with --database, the database is read instead." env:"DOORBELL_URL"`
-	APIKey string `help:"An admin key. The default is the one in the data directory." env:"DOORBELL_API_KEY" placeholder:"KEY"`
+	address
 	server.Storage
 	JSON bool `help:"Print JSON."`
+}
+
+func (*statusCommand) Help() string {
+	return `It exits with 1 if shards have no node, or a source fails. With --database and no --url it reads the database, which knows nothing of sources.
+
+Examples:
+
+  doorbell status
+  doorbell status --url https://hooks.example.com --json`
 }
 
 func (c *statusCommand) Run(ctx context.Context) error {
@@ -36,57 +40,65 @@ func (c *statusCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if c.JSON {
-		return printJSON(status)
+		err = printLine(status)
+	} else {
+		showStatus(status)
 	}
+	if status.UnownedShards > 0 {
+		err = errors.Join(err, fmt.Errorf("%d of 256 shards have no node, and their deliveries wait", status.UnownedShards))
+	}
+	for _, source := range status.Sources {
+		if source.Error != "" {
+			err = errors.Join(err, fmt.Errorf("the source %s fails: %s", source.Name, source.Error))
+		}
+	}
+	return err
+}
+
+func showStatus(status *client.Status) {
 	sending := "on"
 	if status.Paused {
 		sending = "paused"
 	}
-	fmt.Printf("Sending is %s. Waiting deliveries: %s.\n", sending, humanize.Comma(status.Backlog))
-	if status.UnownedShards > 0 {
-		fmt.Printf("%d of 256 shards have no node, and their deliveries wait.\n", status.UnownedShards)
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nNODE\tVERSION\tROLES\tSTATE\tSHARDS\tOPEN\tSTARTED")
+	fmt.Printf("Sending is %s. Waiting deliveries: %s.\n\n", sending, humanize.Comma(status.Backlog))
+	rows := newTable()
+	rows.row("NODE", "VERSION", "ROLES", "STATE", "SHARDS", "OPEN", "STARTED")
 	for _, n := range status.Nodes {
 		if n.Leader {
 			n.State += ", leader"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%s\n", n.Name, n.Version, strings.Join(n.Roles, ","), n.State, n.Shards, n.OpenRequests, humanize.Time(time.Time(n.StartedAt)))
+		rows.row(n.Name, n.Version, strings.Join(n.Roles, ","), n.State, fmt.Sprint(n.Shards), fmt.Sprint(n.OpenRequests), humanize.Time(n.StartedAt))
 	}
-	return table.Flush()
+	if len(status.Sources) > 0 {
+		fmt.Fprintln(rows)
+		rows.row("SOURCE", "LAG", "BEHIND", "PUBLISHED", "REJECTED", "ERROR")
+	}
+	for _, s := range status.Sources {
+		rows.row(s.Name, s.Lag.String(), humanize.Comma(s.Behind), humanize.Comma(s.Published), humanize.Comma(s.Rejected), s.Error)
+	}
+	rows.Flush()
 }
 
-func (c *statusCommand) readDatabase(ctx context.Context) (api.Status, error) {
+func (c *statusCommand) readDatabase(ctx context.Context) (shown *client.Status, _ error) {
 	st, err := c.Visit(ctx)
 	if err != nil {
-		return api.Status{}, err
+		return nil, err
 	}
 	status, err := manage.New(manage.Config{Store: st}).CommandLine().Status(ctx)
-	return api.StatusOf(status), errors.Join(err, st.Close(ctx))
+	if err := errors.Join(err, st.Close(ctx)); err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(api.StatusOf(status))
+	if err == nil {
+		err = json.Unmarshal(text, &shown)
+	}
+	return shown, err
 }
 
-func (c *statusCommand) askServer(ctx context.Context) (status api.Status, _ error) {
-	if c.APIKey == "" {
-		key, err := os.ReadFile(c.APIKeyPath())
-		if err != nil {
-			return status, fmt.Errorf("give --api-key, or the server's --data: %w", err)
-		}
-		c.APIKey = string(key)
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(cmp.Or(c.URL, "http://127.0.0.1:8470"), "/")+"/v1/status", nil)
+func (c *statusCommand) askServer(ctx context.Context) (*client.Status, error) {
+	doorbell, err := c.dial(c.Data, retryBriefly)
 	if err != nil {
-		return status, err
+		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(c.APIKey))
-	reply, err := (&http.Client{Timeout: time.Minute}).Do(request)
-	if err != nil {
-		return status, err
-	}
-	defer func() { _ = reply.Body.Close() }()
-	if reply.StatusCode != http.StatusOK {
-		return status, fmt.Errorf("the server answered %s", reply.Status)
-	}
-	err = json.UnmarshalRead(reply.Body, &status)
-	return status, err
+	return doorbell.Status(ctx)
 }
