@@ -54,6 +54,8 @@ func (r *rowRun) publish(ctx context.Context, file *os.File) error {
 	size := int64(unknownTotal)
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		size = info.Size()
+	} else if err == nil && info.IsDir() {
+		return usageError("%s is a directory; give a file of JSON Lines", file.Name())
 	}
 	r.bar.startBytes("Publishing", size)
 	ctx, stop := context.WithCancelCause(ctx)
@@ -85,7 +87,7 @@ func (r *rowRun) read(ctx context.Context, file io.Reader, lanes []chan row) err
 	input, seed := bufio.NewReaderSize(asUTF8(file), 256<<10), maphash.MakeSeed()
 	for line, ended := int64(1), false; !ended; line++ {
 		text, size, err := readLine(input)
-		if ended = err == io.EOF; err != nil && !ended {
+		if ended = errors.Is(err, io.EOF); err != nil && !ended {
 			return err
 		}
 		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); size > publish.MaxBody {
@@ -97,6 +99,9 @@ func (r *rowRun) read(ctx context.Context, file io.Reader, lanes []chan row) err
 		// One row that is not JSON would spoil its whole batch.
 		parsed := publish.Parse(text)
 		if parsed.Err != nil {
+			if text[0] == '[' || len(text) == 1 || bytes.ContainsRune(text, '\r') {
+				parsed.Err = fmt.Errorf("%w (each event must be on one line, ended by LF or CRLF; `jq -c '.[]'` converts an array)", parsed.Err)
+			}
 			r.refuse(line, parsed.Err)
 			continue
 		}
@@ -220,6 +225,9 @@ func (r *rowRun) report(stopped error, took time.Duration) error {
 	}
 	if r.refused > 0 {
 		return someRefused(r.published, fmt.Errorf("%s could not be published", counted(r.refused, "row")))
+	}
+	if r.published == 0 {
+		note("The input has no rows.")
 	}
 	return nil
 }

@@ -135,10 +135,8 @@ func TestStatusFindsALocalKeyAndTellsOfTrouble(t *testing.T) {
 	in := onSQLite(t)
 	n := in.start(func(c *server.Config) { c.APIKey = "" })
 	exitsWith(t, 0, command(t, "status", "--url", n.url, "--data", in.Data), "Sending is on", "256")
-	// The name is not known to be local, and the proxy would hear of any call to it.
-	proxy, elsewhere := newGateway(t, nil, nil), command(t, "status", "--url", "http://hooks.invalid", "--data", in.Data)
-	elsewhere.Env = append(elsewhere.Env, "HTTP_PROXY="+proxy.URL)
-	exitsWith(t, 2, elsewhere, "only to this machine")
+	// This is the same server, by an address that is not a loopback one.
+	exitsWith(t, 2, command(t, "status", "--url", strings.Replace(n.url, "127.0.0.1", "0.0.0.0", 1), "--data", in.Data), "only to this machine")
 	silent := newGateway(t, nil, func(http.ResponseWriter, visit) { panic(http.ErrAbortHandler) })
 	exitsWith(t, 4, command(t, "status", "--url", silent.URL, "--data", in.Data), "cannot reach")
 	exitsWith(t, 2, command(t, "status", "--colour"), "--colour")
