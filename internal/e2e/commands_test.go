@@ -152,6 +152,15 @@ func TestStatusFailsWhenShardsHaveNoNode(t *testing.T) {
 	exitsWith(t, 1, in.commandOn("status"), "256 of 256 shards have no node")
 }
 
+func TestStatusFailsWhenASourceDoes(t *testing.T) {
+	in, s := onSQLite(t), newShop(t, "poll")
+	n := in.start(s.relayed)
+	exitsWith(t, 0, n.cli("status"), "SOURCE", "outbox")
+	s.run("DROP TABLE doorbell_outbox")
+	await(t, "the source to fail", func() bool { return get[api.Status](n.client, "/v1/status").Sources[0].Error != nil })
+	exitsWith(t, 1, n.cli("status"), "the source outbox fails")
+}
+
 func TestListenResumesWithoutSkipping(t *testing.T) {
 	n, to, state := onSQLite(t).start(), newReceiver(t, nil), t.TempDir()
 	listen := func() *process {
