@@ -34,7 +34,9 @@ type Event struct {
 	// Versions is a JSON object of the data in older shapes, by version.
 	Versions   json.RawMessage
 	OccurredAt time.Time
-	Reference  string
+	Reference string
+	// Traceparent, as in the W3C header, puts the event's attempts in the caller's trace.
+	Traceparent string
 }
 
 // Tx is a transaction of database/sql, with any PostgreSQL driver.
@@ -56,9 +58,9 @@ func WritePgx[CommandTag any](ctx context.Context, tx PgxTx[CommandTag], e Event
 }
 
 // The arguments are only text and a time, which every driver can send.
-const insert = `INSERT INTO doorbell_outbox (account, type, data, idempotency_key, priority, ordering_key, channels, api_version, versions, occurred_at, reference)
+const insert = `INSERT INTO doorbell_outbox (account, type, data, idempotency_key, priority, ordering_key, channels, api_version, versions, occurred_at, reference, traceparent)
 	VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''), nullif($6, ''),
-		(SELECT array_agg(value) FROM json_array_elements_text(nullif($7, 'null')::json)), nullif($8, ''), nullif($9, ''), $10, nullif($11, ''))`
+		(SELECT array_agg(value) FROM json_array_elements_text(nullif($7, 'null')::json)), nullif($8, ''), nullif($9, ''), $10, nullif($11, ''), nullif($12, ''))`
 
 func write[Result any](ctx context.Context, exec func(context.Context, string, ...any) (Result, error), e Event) error {
 	// Found now, these fail the caller's request. Later they could only be noted in the row.
@@ -73,7 +75,7 @@ func write[Result any](ctx context.Context, exec func(context.Context, string, .
 	channels, err := json.Marshal(e.Channels)
 	if err == nil {
 		_, err = exec(ctx, insert, e.Account, e.Type, string(e.Data), e.IdempotencyKey, e.Priority, e.OrderingKey, string(channels),
-			e.APIVersion, string(e.Versions), sql.NullTime{Time: e.OccurredAt, Valid: !e.OccurredAt.IsZero()}, e.Reference)
+			e.APIVersion, string(e.Versions), sql.NullTime{Time: e.OccurredAt, Valid: !e.OccurredAt.IsZero()}, e.Reference, e.Traceparent)
 	}
 	if err != nil {
 		return fmt.Errorf("outbox: %w", err)

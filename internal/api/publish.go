@@ -98,6 +98,7 @@ func (a *api) publishOne(c *call) (*Receipt, error) {
 		}
 		r.IdempotencyKey = key
 	}
+	r.Traceparent = c.request.Header.Get("Traceparent")
 	if a.Publisher.Publish(c, r); r.Err != nil {
 		return nil, r.Err
 	}
@@ -118,6 +119,9 @@ func (a *api) publishBatch(c *call) (reply BatchReceipt, _ error) {
 	requests, err := publish.ParseBatch(body)
 	if err != nil {
 		return reply, err
+	}
+	for _, r := range requests {
+		r.Traceparent = c.request.Header.Get("Traceparent")
 	}
 	a.Publisher.Publish(c, requests...)
 	unavailable := 0

@@ -36,6 +36,16 @@ func (a *api) probeRoutes() {
 			defer cancel()
 			return Probe{"ok"}, a.Ready(ctx)
 		})
+
+	// It is Prometheus's format, and so no part of the OpenAPI document.
+	a.mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, request *http.Request) {
+		c := &call{Context: request.Context(), api: a, route: &route{permission: manage.Admin}, writer: w, request: request}
+		if err := c.admit(); err != nil {
+			writeProblem(w, request, err)
+			return
+		}
+		a.Metrics.ServeHTTP(w, request)
+	})
 }
 
 func (a *api) serverRoutes() {

@@ -18,12 +18,12 @@ import (
 
 type serveCommand struct {
 	server.Config
+	logging
 	Profile string `help:"Write a CPU profile to this file." hidden:""`
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
-	log.SetOutput(io.Discard) // net/http's client logs what receivers send it
+	c.startLogging()
 	spareProcessor()
 	paceCollector()
 	if c.Profile != "" {

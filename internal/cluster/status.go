@@ -71,13 +71,21 @@ func (m *Member) Nodes(ctx context.Context) ([]store.Node, error) {
 	if m.Store.Shareable() {
 		return m.Store.Nodes(ctx)
 	}
+	return m.LastSeen(), nil
+}
+
+// LastSeen is Nodes as of the last beat.
+func (m *Member) LastSeen() []store.Node {
+	if m.Store.Shareable() {
+		return m.roster.Load().Nodes
+	}
 	self := m.self()
 	for shard, served := range m.Store.Lease().Serving {
 		if served {
 			self.Shards = append(self.Shards, shard)
 		}
 	}
-	return []store.Node{self}, nil
+	return []store.Node{self}
 }
 
 // Check reports whether a sender's lease holds.

@@ -17,6 +17,9 @@ import (
 
 // Dispatcher is safe for concurrent use.
 type Dispatcher struct {
+	// Observers see each attempt as it ends. They are set before the start.
+	Observers []func(*webhook.Event, *webhook.Delivery, *webhook.Attempt)
+
 	store  *store.Store
 	sender *send.Sender
 
@@ -138,6 +141,12 @@ func (d *Dispatcher) Status(endpoint *webhook.Endpoint) (status lane.Status) {
 func (d *Dispatcher) Notable(most int) (lanes map[webhook.Stamp]lane.Status) {
 	d.with(func(now time.Time) { lanes = d.scheduler.Notable(now, most) })
 	return lanes
+}
+
+// Load sums up the lanes.
+func (d *Dispatcher) Load() (load lane.Load) {
+	d.with(func(time.Time) { load = d.scheduler.Load() })
+	return load
 }
 
 // Open returns how many requests are open.

@@ -67,6 +67,9 @@ func (d *Dispatcher) attempt(f *lane.Flight) *webhook.Attempt {
 		}
 	}
 	attempt.Result = d.sender.Send(d.ctx, send.Message{Endpoint: f.Endpoint, Event: event, Sequence: delivery.Sequence, At: now})
+	for _, observe := range d.Observers {
+		observe(event, delivery, attempt)
+	}
 	return attempt
 }
 

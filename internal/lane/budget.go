@@ -72,6 +72,10 @@ func (b *budget) gateFor(now time.Time, l *lane) (*gate, *load) {
 	}
 }
 
+func (b *budget) total() load {
+	return load{b.open.requests + b.openSpare.requests + b.openUntried.requests, b.open.bytes + b.openSpare.bytes + b.openUntried.bytes}
+}
+
 func (b *budget) drain(now time.Time) {
 	b.untried.drain(now)
 	b.responsive.drain(now)

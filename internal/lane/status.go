@@ -85,9 +85,25 @@ func (s Status) Waits(now time.Time, at webhook.Position, route webhook.Route, a
 }
 
 // Open returns how many requests are open.
-func (s *Scheduler) Open() (requests int) {
-	for _, a := range s.accounts {
-		requests += a.open.requests
+func (s *Scheduler) Open() int { return s.budget.total().requests }
+
+// Load sums up a node's lanes.
+type Load struct {
+	Requests, MaxRequests int
+	Bytes, MaxBytes       int
+	Lanes, Breakers       int
+	Unsettled             int // outcomes
+	Paused                bool
+}
+
+// Load looks at every lane.
+func (s *Scheduler) Load() Load {
+	open := s.budget.total()
+	sum := Load{open.requests, s.config.Connections, open.bytes, s.config.Bytes, len(s.lanes), 0, s.budget.unsettled, s.paused}
+	for _, l := range s.lanes {
+		if l.health.BreakerOpen {
+			sum.Breakers++
+		}
 	}
-	return requests
+	return sum
 }

@@ -37,9 +37,9 @@ func (s *Session) Overview(ctx context.Context, over stats.Range) (o Overview, e
 	if err != nil {
 		return o, err
 	}
-	total, largest := s.service.Stats.Backlog()
-	o.Points, o.Open, o.Backlog = series[webhook.ID{}], s.service.Cluster.Open(), total
-	for _, b := range largest {
+	sample := s.service.Stats.Sample()
+	o.Points, o.Open, o.Backlog = series[webhook.ID{}], s.service.Cluster.Open(), sample.Waiting
+	for _, b := range sample.Endpoints {
 		route, err := s.store.Route(ctx, b.Endpoint)
 		if err == nil {
 			o.Largest = append(o.Largest, store.ListedEndpoint{Endpoint: route.Endpoint, FailingSince: route.Condition.FailingSince, Backlog: b.Waiting})

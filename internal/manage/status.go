@@ -25,7 +25,7 @@ func (s *Session) Status(ctx context.Context) (status Status, err error) {
 		status.Sources = append(status.Sources, src.Status())
 	}
 	if s.service.Cluster != nil {
-		status.Backlog, _ = s.service.Stats.Backlog()
+		status.Backlog = s.service.Stats.Sample().Waiting
 		status.Nodes, err = s.service.Cluster.Nodes(ctx)
 		return status, err
 	}

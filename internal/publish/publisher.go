@@ -19,6 +19,7 @@ const maxRematches = 50
 type Request struct {
 	Event          webhook.Event
 	IdempotencyKey string
+	Traceparent string // the producer's, as in the W3C header
 
 	Receipt store.Receipt
 	Warning string // its data does not fit its schema
@@ -27,10 +28,14 @@ type Request struct {
 	subject webhook.Subject
 }
 
+// Observer sees requests before they are published, and done is called once they have their results.
+type Observer func([]*Request) (done func())
+
 // Publisher is safe for concurrent use.
 type Publisher struct {
-	// Admit may refuse an event of a size. It is set before the first is published.
+	// These are set before the first event is published. Admit may refuse one of a size.
 	Admit func(ctx context.Context, bytes int) error
+	Observers []Observer
 
 	store   *store.Store
 	catalog *catalog.Catalog
@@ -43,6 +48,9 @@ func New(st *store.Store, types *catalog.Catalog) *Publisher {
 
 // Publish returns when every request's event is on disk or refused.
 func (p *Publisher) Publish(ctx context.Context, requests ...*Request) {
+	for _, observe := range p.Observers {
+		defer observe(requests)()
+	}
 	var noRoom error
 	for _, r := range requests {
 		if r.subject.Event = &r.Event; r.Err == nil {

@@ -65,6 +65,9 @@ func newSender(config Config, connect egress.ConnectFunc) *Sender {
 // Close closes every connection. Attempts that are under way end as our fault.
 func (s *Sender) Close() { s.pool.close() }
 
+// Connections returns how many are open, and how many may be.
+func (s *Sender) Connections() (open, limit int) { return len(s.pool.slots), cap(s.pool.slots) }
+
 // CheckURL is the check at registration. It accepts a name that does not
 // resolve now, since every connection is checked again.
 func (s *Sender) CheckURL(ctx context.Context, field string, u *url.URL) error {

@@ -31,6 +31,7 @@ type Config struct {
 	TLSKey    string   `name:"tls-key" help:"Its private key." env:"DOORBELL_TLS_KEY" placeholder:"FILE"`
 	PublicURL string   `name:"public-url" help:"Where others reach this server. Handshakes give its host as their origin, and offer a callback there." env:"DOORBELL_PUBLIC_URL" placeholder:"URL"`
 	Roles     []string `help:"What this node does: api takes events and serves the pages, sender delivers." default:"api,sender" env:"DOORBELL_ROLES"`
+	ShutdownDelay webhook.Duration `help:"After SIGTERM, fail /readyz for this long while serving on, so that a load balancer notices." default:"0s" env:"DOORBELL_SHUTDOWN_DELAY"`
 	Storage
 	PreviousEncryptionKey string `help:"The key to rotate out: stored secrets are encrypted again under --encryption-key." env:"DOORBELL_PREVIOUS_ENCRYPTION_KEY" placeholder:"KEY"`
 	APIKey                string `help:"The first admin key, 32 characters or more. The default is generated into the data directory." env:"DOORBELL_API_KEY" placeholder:"KEY"`
@@ -53,6 +54,7 @@ type Config struct {
 	Sources
 	History
 	Disk
+	Watching
 
 	BrandName            string   `help:"Your platform's name, for the portal." env:"DOORBELL_BRAND_NAME" placeholder:"NAME"`
 	BrandColor           string   `help:"Its colour, such as #4f46e5." env:"DOORBELL_BRAND_COLOR" placeholder:"HEX"`

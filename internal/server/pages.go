@@ -57,7 +57,7 @@ func underPrefix(prefix string, mux *http.ServeMux) http.Handler {
 	})
 }
 
-var topLevel = []string{"", "v1", "portal", "console", "public", "assets", "healthz", "readyz", "openapi.json"}
+var topLevel = []string{"", "v1", "portal", "console", "public", "assets", "healthz", "readyz", "metrics", "openapi.json"}
 
 // Operator returns a session that needs no key, for commands that run the server themselves.
 func (s *Server) Operator() *manage.Session { return s.service.CommandLine() }

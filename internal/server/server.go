@@ -22,7 +22,7 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-// A stop takes at most the sum, which is inside the 30 s that supervisors commonly allow.
+// After its delay, a stop takes at most the sum, which is inside the 30 s that supervisors commonly allow.
 const (
 	drainTimeout = 20 * time.Second
 	flushTimeout = 8 * time.Second
@@ -30,8 +30,8 @@ const (
 
 // Server is a running Doorbell.
 type Server struct {
-	// URL is where its API is.
-	URL string
+	// URL is where its API is, and MetricsURL where --metrics-listen serves.
+	URL, MetricsURL string
 
 	config  Config
 	version string
@@ -45,7 +45,10 @@ type Server struct {
 	publisher  *publish.Publisher
 	sources    []source.Source
 	service    *manage.Service
-	hub        feed.Hub
+	hub feed.Hub
+	metrics *metrics.Metrics
+	disk atomic.Pointer[metrics.Disk]
+	leaving atomic.Bool
 }
 
 // Start returns once the server takes requests.
@@ -142,6 +145,9 @@ func (s *Server) openStore(ctx context.Context) error {
 }
 
 func (s *Server) ready(ctx context.Context) error {
+	if s.leaving.Load() {
+		return webhook.Refuse(webhook.CodeUnavailable, "", "the server is about to stop")
+	}
 	if err := s.store.Check(ctx); err != nil {
 		return err
 	}
@@ -155,6 +161,8 @@ func (s *Server) ready(ctx context.Context) error {
 func (s *Server) Wait(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
+		s.leaving.Store(true)
+		time.Sleep(s.config.ShutdownDelay.Std())
 		return s.Stop()
 	case err := <-s.failed:
 		return errors.Join(err, s.Stop())

@@ -150,16 +150,25 @@ func (s *Storage) keep(name string, generate func() (string, error)) (string, er
 	if err := os.MkdirAll(s.Data, 0o700); err != nil {
 		return "", err
 	}
-	// Synced and then renamed, so that a crash leaves no half of a key.
-	file, err := os.CreateTemp(s.Data, name+".*")
+	return text, writeWhole(s.path(name), func(file *os.File) error {
+		_, err := file.WriteString(text + "\n")
+		return err
+	})
+}
+
+// writeWhole leaves either all that fill writes, synced and private, or nothing.
+func writeWhole(path string, fill func(*os.File) error) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if err != nil {
-		return "", err
+		return err
 	}
-	_, err = file.WriteString(text + "\n")
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return "", err
+	if err = errors.Join(fill(file), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
 	}
-	return text, os.Rename(file.Name(), s.path(name))
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
 }
 
 // setFirstKey makes sure that there is an admin key.

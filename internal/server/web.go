@@ -19,7 +19,7 @@ import (
 
 func (s *Server) handler(pages portal.Config) http.Handler {
 	probesOnly := !slices.Contains(s.config.Roles, cluster.RoleAPI)
-	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, ProbesOnly: probesOnly, Meta: api.Meta{
+	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Metrics: s.metrics.Handler(), ProbesOnly: probesOnly, Meta: api.Meta{
 		Version: s.version, RetrySchedule: s.config.RetrySchedule, Timeout: s.config.Timeout, OperatorAccount: webhook.OperatorAccount,
 		EgressIPs: pages.EgressIPs,
 	}})
@@ -34,10 +34,9 @@ func (s *Server) handler(pages portal.Config) http.Handler {
 	return underPrefix(pages.Prefix, mux)
 }
 
-func (s *Server) serve(listener net.Listener, secure *tls.Config, handler http.Handler) {
-	web := &http.Server{
-		Handler:           handler,
-		TLSConfig:         secure,
+func newWebServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      2 * time.Minute,
@@ -45,6 +44,11 @@ func (s *Server) serve(listener net.Listener, secure *tls.Config, handler http.H
 		MaxHeaderBytes:    32 << 10,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
+}
+
+func (s *Server) serve(listener net.Listener, secure *tls.Config, handler http.Handler) {
+	web := newWebServer(handler)
+	web.TLSConfig = secure
 	web.RegisterOnShutdown(s.hub.Close)
 	if address := reachable(listener.Addr().(*net.TCPAddr)); secure != nil {
 		s.URL = "https://" + address

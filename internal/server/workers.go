@@ -58,6 +58,13 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 	if err != nil {
 		return err
 	}
+	measureDisk, err := s.startMetrics(ctx, charts)
+	if err != nil {
+		return err
+	}
+	if err := s.startTracing(ctx); err != nil {
+		return err
+	}
 	if s.config.RequireHandshake {
 		if err := s.service.RequireConsent(ctx); err != nil {
 			return err
@@ -65,7 +72,9 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 	}
 	s.store.Listen(func(changes *store.Changes) {
 		s.dispatcher.Apply(changes)
-		charts.Apply(changes)
+		if charts.Apply(changes); !s.config.NoMetrics {
+			s.metrics.Apply(changes)
+		}
 		types.Hear(changes)
 		if s.hub.Apply(changes); changes.JobStarted || changes.Uncertain {
 			runner.Wake()
@@ -75,7 +84,7 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 
 	var workers sync.WaitGroup
 	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
-	workers.Go(func() { (&crew{charts.Run, types.KeepFresh, watchDisk}).run(working) })
+	workers.Go(func() { (&crew{charts.Run, types.KeepFresh, watchDisk, measureDisk}).run(working) })
 	s.onStop(func(ctx context.Context) error {
 		s.member.Drain()
 		s.dispatcher.Stop(ctx)

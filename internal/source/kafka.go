@@ -127,6 +127,11 @@ func (k *Kafka) publishRecords(ctx context.Context, publisher *publish.Publisher
 		// A delivery that waits must not keep the whole fetch in memory.
 		requests[i] = publish.Parse(bytes.Clone(record.Value))
 		requests[i].IdempotencyKey = cmp.Or(requests[i].IdempotencyKey, keyOf(record))
+		for _, header := range record.Headers {
+			if header.Key == "traceparent" {
+				requests[i].Traceparent = string(header.Value)
+			}
+		}
 	}
 	if err := k.publish(ctx, publisher, requests); err != nil {
 		return err

@@ -124,7 +124,7 @@ const (
 		SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = '12s'`
 	// It reads from the first row each time, since a lower id can commit later. The lock only saves other nodes the same work.
 	selectRows = `SELECT id, token, size, CASE WHEN size <= $4 THEN data END AS data, CASE WHEN size <= $4 THEN versions END AS versions,
-			account, type, idempotency_key, priority, ordering_key, api_version, reference, channels, occurred_at, created_at
+			account, type, idempotency_key, priority, ordering_key, api_version, reference, traceparent, channels, occurred_at, created_at
 		FROM (SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS before FROM (
 			SELECT *, octet_length(data)::bigint + coalesce(octet_length(versions), 0) AS size FROM doorbell_outbox
 			WHERE error IS NULL AND id <= $1 AND ($5 OR (SELECT pg_try_advisory_xact_lock('doorbell_outbox'::regclass::oid::int, hashtext('doorbell'))))

@@ -23,7 +23,8 @@ type row struct {
 	data, versions                              []byte
 	account, eventType, key, priority           zeronull.Text
 	orderingKey, apiVersion, reference, failure zeronull.Text
-	channels                                    pgtype.Array[zeronull.Text]
+	traceparent zeronull.Text
+	channels pgtype.Array[zeronull.Text]
 	occurredAt, createdAt                       pgtype.Timestamptz
 }
 
@@ -54,6 +55,8 @@ func (r *row) field(column string) any {
 		return &r.apiVersion
 	case "reference":
 		return &r.reference
+	case "traceparent":
+		return &r.traceparent
 	case "channels":
 		return &r.channels
 	case "occurred_at":
@@ -77,7 +80,7 @@ func (r *row) request() *publish.Request {
 	// The id makes an account's keys rise, which indexes like. The token tells apart tables that reuse ids.
 	own := fmt.Sprintf("outbox:%012x:%s", r.id, base64.RawURLEncoding.EncodeToString(r.token[:9]))
 	request := publish.FromFields(e, string(r.priority), cmp.Or(string(r.key), own))
-	switch {
+	switch request.Traceparent = string(r.traceparent); {
 	case r.size > maxRow:
 		request.Err = webhook.Refuse(webhook.CodeTooLarge, "data", "is at most %d bytes (1 MiB), and versions 4 MiB; the row has %d", webhook.MaxData, r.size)
 	case r.occurredAt.InfinityModifier != pgtype.Finite:

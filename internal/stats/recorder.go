@@ -18,9 +18,6 @@ const (
 	lastFlush   = time.Second
 	forgetEvery = 10 * time.Minute
 	finestSpan  = 10 * time.Second // kept for the whole installation only
-	maxBacklogs = 10
-	// countingShare keeps the counting of a huge queue to a small part of one core.
-	countingShare = 50
 )
 
 // kept is how long the rollups of each span are needed.
@@ -31,16 +28,17 @@ type Recorder struct {
 	store *store.Store
 	open  func() int
 
-	mu        sync.Mutex
-	sums      map[store.Bucket]store.Rollup // in the finest span
-	backlogs  []store.Backlogged
-	backlog   int64
-	nextCount time.Time
+	sample atomic.Pointer[Sample]
+
+	mu   sync.Mutex
+	sums map[store.Bucket]store.Rollup // in the finest span
 }
 
 // New returns a recorder. open returns how many requests are open.
 func New(st *store.Store, open func() int) *Recorder {
-	return &Recorder{store: st, open: open, sums: map[store.Bucket]store.Rollup{}}
+	r := &Recorder{store: st, open: open, sums: map[store.Bucket]store.Rollup{}}
+	r.sample.Store(&Sample{})
+	return r
 }
 
 func bucketAt(t time.Time, span time.Duration, endpoint webhook.ID) store.Bucket {
@@ -110,11 +108,11 @@ func (r *Recorder) flushLast(ctx context.Context) {
 
 // Flush samples the backlog and the open requests, and stores what has been summed.
 func (r *Recorder) Flush(ctx context.Context) error {
-	err := r.countBacklog(ctx)
-	open := r.open()
+	err := r.resample(ctx)
+	open, backlog := r.open(), r.Sample().Waiting
 	r.mu.Lock()
-	if r.backlog > 0 || open > 0 {
-		add(r.sums, bucketAt(time.Now(), finestSpan, webhook.ID{}), store.Rollup{Backlog: r.backlog, Open: int64(open)})
+	if backlog > 0 || open > 0 {
+		add(r.sums, bucketAt(time.Now(), finestSpan, webhook.ID{}), store.Rollup{Backlog: backlog, Open: int64(open)})
 	}
 	r.mu.Unlock()
 	return errors.Join(err, r.storeSums(ctx))
@@ -135,32 +133,4 @@ func (r *Recorder) storeSums(ctx context.Context) error {
 		}
 	}
 	return r.store.AddRollups(ctx, sums)
-}
-
-func (r *Recorder) countBacklog(ctx context.Context) error {
-	start := time.Now()
-	r.mu.Lock()
-	early := start.Before(r.nextCount)
-	r.mu.Unlock()
-	if early {
-		return nil
-	}
-	backlogs, err := r.store.Backlogs(ctx)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.nextCount = start.Add(countingShare * time.Since(start)); err != nil {
-		return err
-	}
-	r.backlog, r.backlogs = 0, append([]store.Backlogged(nil), backlogs[:min(len(backlogs), maxBacklogs)]...)
-	for _, b := range backlogs {
-		r.backlog += b.Waiting
-	}
-	return nil
-}
-
-// Backlog returns how many deliveries waited at the last count, and where most did.
-func (r *Recorder) Backlog() (total int64, largest []store.Backlogged) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.backlog, r.backlogs
 }

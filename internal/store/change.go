@@ -25,6 +25,17 @@ type Changes struct {
 	JobStarted   bool
 	// Uncertain means that a commit may have landed unheard of.
 	Uncertain bool
+
+	// The rest is only for metrics.
+	Undelivered map[Ending]int
+	Took time.Duration // zero for one that wrote nothing
+	Failed bool
+}
+
+// Ending is how a delivery ended.
+type Ending struct {
+	State webhook.State
+	Reason webhook.Reason
 }
 
 // Published is a new event, with the last stamp that its account had drawn.
@@ -210,6 +221,12 @@ func (c *change) handOff(account *webhook.Account, ep *webhook.Endpoint, d *webh
 // end records how a delivery that is not in the queue ended.
 func (c *change) end(d *webhook.Delivery, state webhook.State, why webhook.Reason) {
 	c.ended = append(c.ended, values{int64(d.Event), int64(d.Endpoint.Stamp), int64(d.Endpoint.Account), d.Sequence, int64(state), string(why), d.Type})
+	if state != webhook.Succeeded {
+		if c.Undelivered == nil {
+			c.Undelivered = map[Ending]int{}
+		}
+		c.Undelivered[Ending{state, why}]++
+	}
 	if state == webhook.Failed {
 		kind := webhook.NoticeFailed
 		if why == webhook.ReasonExpired {

@@ -82,6 +82,9 @@ func (w *writer) transact(fn func(*change) error) error {
 			slog.Info("the database takes writes again")
 			c.Uncertain = true
 		}
+		if !c.heard {
+			c.Took = time.Since(c.now)
+		}
 		w.tell(&c.Changes)
 	case errors.As(err, &refusal), w.store.db.refused(err), gaveWay(err):
 		w.lastNews = lastNews
@@ -90,7 +93,7 @@ func (w *writer) transact(fn func(*change) error) error {
 		if !w.failing.Swap(true) {
 			slog.Error("cannot write to the database", "error", err)
 		}
-		w.tell(&Changes{Uncertain: true})
+		w.tell(&Changes{Uncertain: true, Failed: true, Took: time.Since(c.now)})
 	}
 	return err
 }

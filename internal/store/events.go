@@ -32,14 +32,14 @@ func scanHead(r row) (*eventHead, error) {
 }
 
 const eventColumns = `e.id, e.account, (SELECT name FROM accounts WHERE id = e.account), e.type, e.priority,
-	e.ordering_key, e.reference, e.api_version, e.occurred_at, e.test, e.channels, e.versions, e.data`
+	e.ordering_key, e.reference, e.api_version, e.occurred_at, e.test, e.channels, e.trace, e.versions, e.data`
 
 func scanEvent(r row) (*webhook.Event, error) {
 	var e webhook.Event
 	var occurredAt, test int64
 	var channels string
 	var versions, data []byte
-	err := r.Scan(&e.ID.Stamp, &e.ID.Account, &e.Account, &e.Type, &e.Priority, &e.OrderingKey, &e.Reference, &e.APIVersion, &occurredAt, &test, &channels, &versions, &data)
+	err := r.Scan(&e.ID.Stamp, &e.ID.Account, &e.Account, &e.Type, &e.Priority, &e.OrderingKey, &e.Reference, &e.APIVersion, &occurredAt, &test, &channels, &e.Trace, &versions, &data)
 	if e.OccurredAt, e.Test = moment(occurredAt), test != 0; channels != "" {
 		e.Channels = strings.Split(channels, "\n")
 	}
@@ -52,12 +52,12 @@ func scanEvent(r row) (*webhook.Event, error) {
 	return &e, err
 }
 
-var insertEvent = &bulk{statement: `INSERT INTO events (id, account, type, priority, ordering_key, reference, api_version, occurred_at, test, channels, size, versions, data)
-	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
+var insertEvent = &bulk{statement: `INSERT INTO events (id, account, type, priority, ordering_key, reference, api_version, occurred_at, test, channels, size, trace, versions, data)
+	VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
 
 func eventRow(e *webhook.Event, versions, data []byte) values {
 	return values{int64(e.ID.Stamp), int64(e.ID.Account), e.Type, int64(e.Priority), e.OrderingKey, e.Reference, e.APIVersion,
-		millis(e.OccurredAt), flag(e.Test), strings.Join(e.Channels, "\n"), int64(e.Size()), versions, data}
+		millis(e.OccurredAt), flag(e.Test), strings.Join(e.Channels, "\n"), int64(e.Size()), e.Trace, versions, data}
 }
 
 func packVersions(e *webhook.Event) []byte {

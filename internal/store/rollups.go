@@ -97,18 +97,3 @@ func (s *Store) ForgetRollups(ctx context.Context, span time.Duration, before ti
 		return b.key(), err
 	})
 }
-
-// Backlogged is an endpoint with deliveries waiting.
-type Backlogged struct {
-	Endpoint webhook.ID
-	Waiting  int64
-}
-
-// Backlogs counts the queue by endpoint, largest first. It reads the whole of one index.
-func (s *Store) Backlogs(ctx context.Context) ([]Backlogged, error) {
-	return collect(s.db.reader(ctx), stmt(`SELECT endpoint, (SELECT account FROM endpoints WHERE id = counted.endpoint), waiting
-		FROM (SELECT endpoint, count(*) AS waiting FROM queue GROUP BY endpoint) counted ORDER BY waiting DESC, endpoint`), func(r row) (b Backlogged, err error) {
-		err = r.Scan(&b.Endpoint.Stamp, &b.Endpoint.Account, &b.Waiting)
-		return b, err
-	})
-}

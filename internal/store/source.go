@@ -29,7 +29,30 @@ type Table struct {
 }
 
 // OpenSource refuses a key that would not open the copy.
-func OpenSource(ctx context.Context, path string, encryptionKey []byte) (_ *Source, err error) {
+func OpenSource(ctx context.Context, path string, encryptionKey []byte) (*Source, error) {
+	s, err := openSnapshot(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if err = cmp.Or(s.checkVersion(), s.checkKey(encryptionKey), refuseBackup(s)); err == nil {
+		err = s.countRows()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// CheckKey returns [ErrWrongKey] unless the key opens a SQLite database.
+func CheckKey(ctx context.Context, path string, encryptionKey []byte) error {
+	s, err := openSnapshot(ctx, path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.checkKey(encryptionKey), s.Close())
+}
+
+func openSnapshot(ctx context.Context, path string) (_ *Source, err error) {
 	// The last writable connection to close folds a log that a crash has left
 	// into the file; a read-only one leaves a new, empty log behind.
 	mode := "rw"
@@ -43,15 +66,6 @@ func OpenSource(ctx context.Context, path string, encryptionKey []byte) (_ *Sour
 	}
 	if s.snapshot, err = s.db.BeginTx(ctx, nil); err != nil {
 		return nil, errors.Join(err, s.db.Close())
-	}
-	if err = s.checkVersion(); err == nil {
-		err = s.checkKey(encryptionKey)
-	}
-	if err == nil {
-		err = s.countRows()
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }

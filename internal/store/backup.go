@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// maxSequenceRate is more numbers than an endpoint can draw in a millisecond. A restored
+// endpoint goes on from that many for each one of its age, and so above any that it has drawn, in
+// whatever history was lost.
+const maxSequenceRate = 100
+
+// ErrIsBackup means that a server was started on a backup itself.
+var ErrIsBackup = errors.New("this is a backup, and serving from it would reuse sequence numbers; use doorbell restore")
+
+// Backup writes a SQLite database as of one moment into a file that is empty. It only reads the
+// original, whatever its version, and holds up no writer.
+func Backup(ctx context.Context, path, to string) error {
+	at := time.Now().UTC().Format(time.RFC3339)
+	if err := onFile(ctx, path, "VACUUM INTO ?", to); err != nil {
+		return RefuseIfFull(err)
+	}
+	return onFile(ctx, to, "INSERT INTO installation (name, value) VALUES ('backup', ?) ON CONFLICT DO NOTHING", []byte(at))
+}
+
+func onFile(ctx context.Context, path, statement string, args ...any) error {
+	db, err := sqlitePool(path)
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, statement, args...)
+	return errors.Join(err, db.Close())
+}
+
+// CheckBackup reads a whole SQLite file for damage, and returns when it was backed up, if it says.
+func CheckBackup(ctx context.Context, path string) (at string, _ error) {
+	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+		return "", errors.Join(err, errors.New("it is empty"))
+	}
+	db, err := sqlitePool(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = db.Close() }()
+	var verdict string
+	err = db.QueryRowContext(ctx, "SELECT quick_check, coalesce((SELECT value FROM installation WHERE name = 'backup'), '') FROM pragma_quick_check(1)").Scan(&verdict, &at)
+	if err == nil && verdict != "ok" {
+		err = errors.New(verdict)
+	}
+	if err != nil {
+		return "", fmt.Errorf("it is damaged, or no Doorbell database: %w", err)
+	}
+	return at, nil
+}
+
+func refuseBackup(q querier) error {
+	_, err := one(q, stmt("SELECT value FROM installation WHERE name = 'backup'"), scalar[[]byte])
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	} else if err == nil {
+		return ErrIsBackup
+	}
+	return err
+}
+
+// Restored makes a database that has gone back in time fit to serve: sending is paused, and no sequence number will be used again.
+func (s *Store) Restored(ctx context.Context) error {
+	return s.db.transactApart(ctx, func(t tx) error {
+		if s.Shareable() {
+			if running, err := othersRun(t); err != nil {
+				return err
+			} else if running {
+				return fmt.Errorf("nodes are running on this database; stop them, and wait %s after a kill", LeaseLife)
+			}
+		}
+		const floor = "(? - endpoint / 65536) * ?"
+		now := time.Now().UnixMilli()
+		_, _ = t.exec("UPDATE lanes SET sequence = "+floor+" WHERE sequence < "+floor, now, maxSequenceRate, now, maxSequenceRate)
+		_, _ = t.exec("DELETE FROM installation WHERE name = 'backup'")
+		return (&change{tx: t}).putSetting("paused", "true") // which returns any earlier error too
+	})
+}
