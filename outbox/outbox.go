@@ -34,7 +34,7 @@ type Event struct {
 	// Versions is a JSON object of the data in older shapes, by version.
 	Versions   json.RawMessage
 	OccurredAt time.Time
-	Reference string
+	Reference  string
 	// Traceparent, as in the W3C header, puts the event's attempts in the caller's trace.
 	Traceparent string
 }

@@ -25,7 +25,7 @@ type Config struct {
 	Publisher *publish.Publisher
 	Meta      Meta
 	// Ready reports why the server cannot take work.
-	Ready func(context.Context) error
+	Ready   func(context.Context) error
 	Metrics http.Handler
 	// ProbesOnly leaves out all that a node without the API role does not serve.
 	ProbesOnly bool

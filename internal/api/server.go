@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/doorbellhq/doorbell/internal/manage"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 

@@ -31,9 +31,9 @@ type commands struct {
 	Status     statusCommand      `cmd:"" help:"Show the nodes, the sources and the backlog."`
 	Keys       keysCommand        `cmd:"" help:"List, make and revoke API keys, straight on the database."`
 	Outbox     outboxCommand      `cmd:"" help:"Set up a transactional outbox."`
-	Backup backupCommand `cmd:"" help:"Copy a SQLite installation, while it runs."`
-	Restore restoreCommand `cmd:"" help:"Bring a backup into service, paused."`
-	Purge purgeCommand       `cmd:"" help:"Remove old history and give its disk space back, now."`
+	Backup     backupCommand      `cmd:"" help:"Copy a SQLite installation, while it runs."`
+	Restore    restoreCommand     `cmd:"" help:"Bring a backup into service, paused."`
+	Purge      purgeCommand       `cmd:"" help:"Remove old history and give its disk space back, now."`
 	Archive    archiveCommand     `cmd:"" help:"Search the archive, or publish from it again."`
 	Migrate    migrateCommand     `cmd:"" help:"Bring a database's schema up to date, or copy a SQLite installation into PostgreSQL."`
 	Simulate   simulateCommand    `cmd:"" help:"Play an outage on a virtual clock, beside a plain retry ladder."`

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
-	"log/slog"
 	"os"
 	"runtime/pprof"
 	"strings"
@@ -56,6 +53,7 @@ Publish an event:
 		}
 		fmt.Printf("Open the console (this link works once):\n\n  %s\n\n", link)
 	}
+	unmapStartup()
 	return running.Wait(ctx)
 }
 

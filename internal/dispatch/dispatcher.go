@@ -30,8 +30,8 @@ type Dispatcher struct {
 	stopping  bool
 	serving   *webhook.Shards // as the scheduler was last told
 	unswept   webhook.Shards  // may have deliveries that no lane knows of
-	inDoubt bool // a commit may have gone unheard of
-	pauses int // how many pauses and resumptions have been heard of
+	inDoubt   bool            // a commit may have gone unheard of
+	pauses    int             // how many pauses and resumptions have been heard of
 
 	ctx         context.Context
 	cancel      context.CancelFunc

@@ -31,11 +31,11 @@ var (
 type Metrics struct {
 	registry *prometheus.Registry
 
-	published, commitFailures        prometheus.Counter
-	refused, deadLetters, skipped    *prometheus.CounterVec
-	attempts                         [len(outcomes)]prometheus.Counter
-	publishing, attempting, commits  prometheus.Histogram
-	deliveredAtOnce, deliveredLater  prometheus.Observer
+	published, commitFailures       prometheus.Counter
+	refused, deadLetters, skipped   *prometheus.CounterVec
+	attempts                        [len(outcomes)]prometheus.Counter
+	publishing, attempting, commits prometheus.Histogram
+	deliveredAtOnce, deliveredLater prometheus.Observer
 }
 
 // New returns the metrics of a node.
@@ -80,7 +80,9 @@ func New(node Node) *Metrics {
 }
 
 // Handler serves a scrape.
-func (m *Metrics) Handler() http.Handler { return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}) }
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
 
 // Publishing is a [publish.Observer].
 func (m *Metrics) Publishing(requests []*publish.Request) (done func()) {

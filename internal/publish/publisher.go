@@ -19,7 +19,7 @@ const maxRematches = 50
 type Request struct {
 	Event          webhook.Event
 	IdempotencyKey string
-	Traceparent string // the producer's, as in the W3C header
+	Traceparent    string // the producer's, as in the W3C header
 
 	Receipt store.Receipt
 	Warning string // its data does not fit its schema
@@ -34,7 +34,7 @@ type Observer func([]*Request) (done func())
 // Publisher is safe for concurrent use.
 type Publisher struct {
 	// These are set before the first event is published. Admit may refuse one of a size.
-	Admit func(ctx context.Context, bytes int) error
+	Admit     func(ctx context.Context, bytes int) error
 	Observers []Observer
 
 	store   *store.Store

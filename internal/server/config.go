@@ -26,11 +26,11 @@ type Storage struct {
 
 // Config holds the settings of "doorbell serve".
 type Config struct {
-	Listen    string   `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
-	TLSCert   string   `name:"tls-cert" help:"PEM certificate to serve HTTPS with. It is read again every minute." env:"DOORBELL_TLS_CERT" placeholder:"FILE"`
-	TLSKey    string   `name:"tls-key" help:"Its private key." env:"DOORBELL_TLS_KEY" placeholder:"FILE"`
-	PublicURL string   `name:"public-url" help:"Where others reach this server. Handshakes give its host as their origin, and offer a callback there." env:"DOORBELL_PUBLIC_URL" placeholder:"URL"`
-	Roles     []string `help:"What this node does: api takes events and serves the pages, sender delivers." default:"api,sender" env:"DOORBELL_ROLES"`
+	Listen        string           `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
+	TLSCert       string           `name:"tls-cert" help:"PEM certificate to serve HTTPS with. It is read again every minute." env:"DOORBELL_TLS_CERT" placeholder:"FILE"`
+	TLSKey        string           `name:"tls-key" help:"Its private key." env:"DOORBELL_TLS_KEY" placeholder:"FILE"`
+	PublicURL     string           `name:"public-url" help:"Where others reach this server. Handshakes give its host as their origin, and offer a callback there." env:"DOORBELL_PUBLIC_URL" placeholder:"URL"`
+	Roles         []string         `help:"What this node does: api takes events and serves the pages, sender delivers." default:"api,sender" env:"DOORBELL_ROLES"`
 	ShutdownDelay webhook.Duration `help:"After SIGTERM, fail /readyz for this long while serving on, so that a load balancer notices." default:"0s" env:"DOORBELL_SHUTDOWN_DELAY"`
 	Storage
 	PreviousEncryptionKey string `help:"The key to rotate out: stored secrets are encrypted again under --encryption-key." env:"DOORBELL_PREVIOUS_ENCRYPTION_KEY" placeholder:"KEY"`

@@ -9,12 +9,14 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/dispatch"
 	"github.com/doorbellhq/doorbell/internal/feed"
 	"github.com/doorbellhq/doorbell/internal/manage"
+	"github.com/doorbellhq/doorbell/internal/metrics"
 	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/source"
@@ -45,10 +47,10 @@ type Server struct {
 	publisher  *publish.Publisher
 	sources    []source.Source
 	service    *manage.Service
-	hub feed.Hub
-	metrics *metrics.Metrics
-	disk atomic.Pointer[metrics.Disk]
-	leaving atomic.Bool
+	hub        feed.Hub
+	metrics    *metrics.Metrics
+	disk       atomic.Pointer[metrics.Disk]
+	leaving    atomic.Bool
 }
 
 // Start returns once the server takes requests.

@@ -36,7 +36,7 @@ func (s *Server) handler(pages portal.Config) http.Handler {
 
 func newWebServer(handler http.Handler) *http.Server {
 	return &http.Server{
-		Handler: handler,
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      2 * time.Minute,

@@ -23,8 +23,8 @@ type row struct {
 	data, versions                              []byte
 	account, eventType, key, priority           zeronull.Text
 	orderingKey, apiVersion, reference, failure zeronull.Text
-	traceparent zeronull.Text
-	channels pgtype.Array[zeronull.Text]
+	traceparent                                 zeronull.Text
+	channels                                    pgtype.Array[zeronull.Text]
 	occurredAt, createdAt                       pgtype.Timestamptz
 }
 

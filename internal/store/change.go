@@ -28,13 +28,13 @@ type Changes struct {
 
 	// The rest is only for metrics.
 	Undelivered map[Ending]int
-	Took time.Duration // zero for one that wrote nothing
-	Failed bool
+	Took        time.Duration // zero for one that wrote nothing
+	Failed      bool
 }
 
 // Ending is how a delivery ended.
 type Ending struct {
-	State webhook.State
+	State  webhook.State
 	Reason webhook.Reason
 }
 

@@ -60,8 +60,8 @@ type Event struct {
 	// Versions is a JSON object of the data in older shapes, by version, or nil.
 	Versions []byte
 	Channels []string
-	Test bool
-	Trace string // the W3C traceparent of its publishing, if that was traced
+	Test     bool
+	Trace    string // the W3C traceparent of its publishing, if that was traced
 	// NoPriority says that the publisher left the priority to the catalog. It is not stored.
 	NoPriority bool
 }
