@@ -47,7 +47,7 @@ func CheckBackup(ctx context.Context, path string) (at string, _ error) {
 	}
 	defer func() { _ = db.Close() }()
 	var verdict string
-	err = db.QueryRowContext(ctx, "SELECT quick_check, coalesce((SELECT value FROM installation WHERE name = 'backup'), '') FROM pragma_quick_check(1)").Scan(&verdict, &at)
+	err = db.QueryRowContext(ctx, "SELECT quick_check, coalesce((SELECT value FROM installation WHERE name = 'backup'), '') FROM pragma_quick_check").Scan(&verdict, &at)
 	if err == nil && verdict != "ok" {
 		err = errors.New(verdict)
 	}
