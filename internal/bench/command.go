@@ -26,14 +26,15 @@ const (
 
 // Command is `doorbell bench`.
 type Command struct {
-	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams,soak,nodes" help:"What to measure: ${enum}."`
+	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams,soak,nodes,sources,metrics" help:"What to measure: ${enum}."`
 	Scale    float64 `default:"1" help:"Multiplies a named scenario's own counts and rates."`
 
-	URL       string   `group:"Server" help:"Measure this running server in place of starting one. It must be on this machine and allow loopback endpoints (--dev)."`
-	Key       string   `group:"Server" help:"An admin key of the server at --url."`
-	Database  string   `group:"Server" placeholder:"URL" help:"Run on this PostgreSQL server, in a new database that is dropped afterwards."`
-	Keep      string   `group:"Server" placeholder:"DIR" help:"Leave the SQLite data of --scenario lists in this new directory, with the admin key in api-key. Given it again, the bench times the lists without filling."`
-	ServeFlag []string `group:"Server" sep:"none" placeholder:"FLAG" help:"One more flag for the server, as in --serve-flag=--timeout=5s. Repeatable. DOORBELL_* variables do not reach it."`
+	URL          string   `group:"Server" help:"Measure this running server in place of starting one. It must be on this machine and allow loopback endpoints (--dev)."`
+	Key          string   `group:"Server" help:"An admin key of the server at --url."`
+	Database     string   `group:"Server" placeholder:"URL" help:"Run on this PostgreSQL server, in a new database that is dropped afterwards."`
+	OutboxServer string   `group:"Server" placeholder:"URL" help:"A PostgreSQL server with wal_level=logical, for the outbox of --scenario sources."`
+	Keep         string   `group:"Server" placeholder:"DIR" help:"Leave the SQLite data of --scenario lists in this new directory, with the admin key in api-key. Given it again, the bench times the lists without filling."`
+	ServeFlag    []string `group:"Server" sep:"none" placeholder:"FLAG" help:"One more flag for the server, as in --serve-flag=--timeout=5s. Repeatable. DOORBELL_* variables do not reach it."`
 
 	Duration        time.Duration `group:"Load" help:"How long to measure: 20s, or 10m for a soak."`
 	Warmup          time.Duration `group:"Load" default:"2s" help:"How long the load runs before that."`
@@ -112,8 +113,9 @@ func (c *Command) check() error {
 		{external == (c.Key != ""), "--url and --key go together"},
 		{!external || isLoopbackURL(c.URL), "--url must be on loopback, as in http://127.0.0.1:8470, because the receivers are"},
 		{!external || c.Database == "" && c.TLS == "off" && len(c.ServeFlag) == 0, "--database, --tls and --serve-flag set up a new server, so they cannot go with --url"},
-		{!external || !slices.Contains([]string{"backlog", "idle", "features", "soak", "nodes"}, c.Scenario), "this scenario starts the server itself, so it cannot go with --url"},
+		{!external || !slices.Contains([]string{"backlog", "idle", "features", "soak", "nodes", "sources", "metrics"}, c.Scenario), "this scenario starts the server itself, so it cannot go with --url"},
 		{c.Scenario != "features" || c.Rate == 0 && c.TLS == "off" && !c.Verify, "--scenario features saturates, and varies TLS and the signature, so it cannot go with --rate, --tls or --verify"},
+		{(c.Scenario == "sources") == (c.OutboxServer != ""), "--scenario sources and --outbox-server go together"},
 		{c.Scenario != "nodes" || c.Database != "", "--scenario nodes needs --database"},
 		{c.Scenario != "soak" || c.Retention >= 100*time.Millisecond && c.Duration >= 2*c.Retention, "--retention must be at least 100ms, and at most half of --duration"},
 		{!c.LongTransaction || c.Scenario == "soak" && c.Database != "", "--long-transaction applies only to --scenario soak, with --database"},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // payloadSchema describes every payload that the faker writes.
@@ -105,4 +106,40 @@ func oneMatchAmong(endpoints int) script {
 		}
 		return t.measureLoads(ctx, f, forDuration, t.loadOn(f.accounts, 0))
 	}
+}
+
+// compareMetrics sets a server that is scraped every second against one that keeps no
+// metrics. They take turns, since the machine's speed drifts by more than they differ.
+func compareMetrics(ctx context.Context, c *Command) (results []result, _ error) {
+	without := *c
+	without.ServeFlag = append([]string{"--no-metrics"}, c.ServeFlag...)
+	for round := range 3 {
+		plain, err := without.runTrial(ctx, fmt.Sprint("none ", round+1), doorbell, mix)
+		if err != nil {
+			return nil, err
+		}
+		scraped, err := c.runTrial(ctx, fmt.Sprint("scraped ", round+1), doorbell, mixWhileScraped)
+		if err != nil {
+			return nil, err
+		}
+		scraped.compareWith(plain, deliveryRate, deliveryRatio)
+		results = append(results, plain, scraped)
+	}
+	return results, nil
+}
+
+func mixWhileScraped(ctx context.Context, t *trial) error {
+	healthy, err := t.addHealthyFleet(ctx, t.Accounts)
+	if err != nil {
+		return err
+	}
+	return t.measureLoads(ctx, healthy, func(ctx context.Context, t *trial) (err error) {
+		scrapes := t.api.newExchange(http.MethodGet, "/metrics")
+		for start := clock(); err == nil && clock()-start < t.Duration; {
+			if _, err = scrapes.send(nil); err == nil {
+				err = sleep(ctx, min(time.Second, t.Duration))
+			}
+		}
+		return err
+	}, t.loadOn(healthy.accounts, 0))
 }

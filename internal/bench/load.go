@@ -28,6 +28,8 @@ type load struct {
 	priority   string
 	referenced bool    // each event has a reference, from its number
 	through    *client // unset, the trial's server
+	sink       sink    // unset, the API
+	window     int     // if set, the most deliveries that a saturating load leaves outstanding
 	// choose, if set, picks each event's account and its index among the payloads.
 	choose func(event int) (*account, int)
 }
@@ -75,7 +77,11 @@ func (l *load) saturate(ctx context.Context, api *client, producers *errgroup.Gr
 	for range l.producers {
 		producers.Go(func() error {
 			p := newProducer(l, api)
-			for ctx.Err() == nil {
+			for f := l.accounts[0].fleet; ctx.Err() == nil; {
+				if l.window > 0 && int64(f.numbered.Load())-f.delivered.Load() > int64(l.window) {
+					time.Sleep(5 * time.Millisecond)
+					continue
+				}
 				first := int(requests.Add(1)-1) * l.batch
 				if !l.includes(first) {
 					return nil

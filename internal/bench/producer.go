@@ -20,8 +20,14 @@ type event struct {
 
 const referencePrefix = "obj_"
 
+func (e *event) payload() *payload { return &e.account.fleet.payloads[e.stamp.payload] }
+
+func (e *event) appendData(to []byte) []byte {
+	return append(e.stamp.appendTo(to), e.payload().tail...)
+}
+
 func (e *event) deliveries() uint32 {
-	if e.account.fleet.payloads[e.stamp.payload].unrouted {
+	if e.payload().unrouted {
 		return 0
 	}
 	return e.account.endpoints
@@ -57,7 +63,15 @@ func (p *producer) publish(ctx context.Context, first int, sent time.Duration) e
 		e.number()
 		p.pending = append(p.pending, e)
 	}
-	return retry(ctx, p.attempt)
+	if p.load.sink == nil {
+		return retry(ctx, p.attempt)
+	}
+	err := p.load.sink(context.WithoutCancel(ctx), p)
+	for _, e := range p.pending {
+		e.account.fleet.acknowledge(e.stamp.delivery, e.deliveries())
+	}
+	p.pending = p.pending[:0]
+	return err
 }
 
 // attempt sends what is pending once, and keeps what was refused.
@@ -108,9 +122,8 @@ func (p *producer) render() []byte {
 
 // appendEvent escapes nothing: the bench chose every name itself.
 func (p *producer) appendEvent(body []byte, e event) []byte {
-	payload := e.account.fleet.payloads[e.stamp.payload]
 	body = append(append(body, `{"account":"`...), e.account.name...)
-	body = append(append(body, `","type":"`...), payload.eventType...)
+	body = append(append(body, `","type":"`...), e.payload().eventType...)
 	if p.load.idempotent {
 		// Scattered like the UUIDs that real producers use: an index pays for that.
 		const oddMultiplier = 0x9e3779b97f4a7c15
@@ -123,8 +136,7 @@ func (p *producer) appendEvent(body []byte, e event) []byte {
 	if p.load.priority != "" {
 		body = append(append(body, `","priority":"`...), p.load.priority...)
 	}
-	body = e.stamp.appendTo(append(body, `","data":`...))
-	return append(append(body, payload.tail...), '}')
+	return append(e.appendData(append(body, `","data":`...)), '}')
 }
 
 // batchErrors returns each event's error, or nil if none has one.

@@ -25,6 +25,8 @@ var scenarios = map[string]scenario{
 	"streams":        followStreams,
 	"soak":           soak,
 	"nodes":          compareNodes,
+	"sources":        compareSources,
+	"metrics":        compareMetrics,
 }
 
 // smallEvents keeps a million events to a few hundred megabytes.
