@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"errors"
 	"log/slog"
 	"time"
 
@@ -30,7 +29,7 @@ func (d *Dispatcher) sweepSoon(shards webhook.Shards) {
 // sweepAlways finds what no hand-off brought: in a shard that is new to this
 // node, after a commit whose answer was lost, and now and then in case.
 func (d *Dispatcher) sweepAlways() {
-	for wait := sweepEvery; ; {
+	for wait, failing := sweepEvery, false; ; {
 		all := false
 		select {
 		case <-d.ctx.Done():
@@ -55,9 +54,15 @@ func (d *Dispatcher) sweepAlways() {
 		if err == nil && shards != (webhook.Shards{}) {
 			err = d.store.Sweep(d.ctx, shards, d.note)
 		}
-		if err != nil && !errors.Is(err, d.ctx.Err()) {
-			slog.Warn("cannot read the queue", "error", err)
-			wait = chorePause
+		if err != nil && !failing && d.ctx.Err() == nil {
+			slog.Warn("cannot read the queue, and will try again", "error", err)
+		}
+		if failing = err != nil; failing {
+			select {
+			case <-time.After(chorePause):
+			case <-d.ctx.Done():
+			}
+			wait = 0
 		}
 	}
 }

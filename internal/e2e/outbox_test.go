@@ -219,7 +219,7 @@ func TestEachRowIsOneEventThroughCrashesAndSeveralRelays(t *testing.T) {
 		// Removals are not synced, so this brings back rows that were published.
 		s.server.Crash()
 		s.server.Start()
-		await(t, "the shop's database", func() bool { return s.Ping() == nil && s.Ping() == nil })
+		await(t, "the shop's database", func() bool { return s.Ping() == nil && s.PingContext(t.Context()) == nil })
 		flows()
 		stopped.Store(true)
 		producers.Wait()
