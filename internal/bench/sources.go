@@ -139,7 +139,7 @@ func pipeToCommand(_ context.Context, t *trial) (sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self, "publish", "--file", "-")
+	cmd := exec.Command(self, "publish")
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err

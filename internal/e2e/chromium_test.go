@@ -30,7 +30,7 @@ var oneBrowser sync.Mutex
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") != "true" && os.Getenv("DOORBELL_TEST_CHROMIUM") == "" {
+	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip("chromium is not on the PATH; `make test` installs it")
 	}
 	check(t, err)

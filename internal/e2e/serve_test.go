@@ -44,9 +44,7 @@ func fileWith(t *testing.T, text string) string {
 // runPrintedCommand pastes the server's curl command into another shell.
 func runPrintedCommand(p *process) api.Receipt {
 	p.t.Helper()
-	if _, err := exec.LookPath("curl"); err != nil {
-		p.t.Skip("skipped the printed command, which needs curl")
-	}
+	interpreter(p.t, "curl")
 	await(p.t, "the command", func() bool { return strings.Contains(p.output(), "}'\n") })
 	_, printed, _ := strings.Cut(p.output(), "  curl ")
 	printed, _, _ = strings.Cut(printed, "\n\n")

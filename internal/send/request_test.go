@@ -200,14 +200,16 @@ func TestHostNames(t *testing.T) {
 }
 
 func TestIPv6Literal(t *testing.T) {
-	listener, err := net.Listen("tcp", "[::1]:0")
-	if err != nil {
-		t.Skipf("this machine has no IPv6 loopback: %v", err)
+	// Not every machine has an IPv6 loopback, so the connection goes to the other.
+	var dialled netip.Addr
+	s := startSender(t, Config{Guard: dev}, func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+		dialled = to.Addr()
+		return egress.ConnectTCP(ctx, netip.AddrPortFrom(loopback, to.Port()))
+	})
+	url := strings.Replace(newReceiver(t, nil).start(plain).URL, "127.0.0.1", "[::1]", 1)
+	if expect(t, s.Send(t.Context(), message(t, url)), webhook.Accepted, ""); dialled != netip.IPv6Loopback() {
+		t.Errorf("dialled %v", dialled)
 	}
-	r := newReceiver(t, nil)
-	_ = r.Listener.Close()
-	r.Listener = listener
-	expect(t, devSender(t, Config{}).Send(t.Context(), message(t, r.start(plain).URL)), webhook.Accepted, "")
 }
 
 func TestCheckURL(t *testing.T) {

@@ -23,7 +23,8 @@ func (s *Store) purgeJobs(ctx context.Context, before time.Time) error {
 func (s *Store) CheckWhole(ctx context.Context, account webhook.AccountKey, after webhook.Stamp) error {
 	purged, err := one(s.db.reader(ctx), stmt("SELECT coalesce((SELECT purged FROM accounts WHERE id = ?), 0)", account), scalar[webhook.Stamp])
 	if err == nil && purged > after {
-		err = webhook.Refuse(webhook.CodeGone, "after", "later events have passed the retention and are gone; list the account's with order=asc to start again")
+		err = webhook.Refuse(webhook.CodeGone, "after", "later events have passed the retention and are gone; to go on without them, read with after=%s",
+			webhook.KindEvent.Format(webhook.ID{Stamp: purged, Account: account}))
 	}
 	return err
 }
