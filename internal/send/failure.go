@@ -18,6 +18,7 @@ import (
 
 const (
 	reasonNotHTTP     = "the reply is not valid HTTP"
+	reasonLongHeaders = "the reply's headers are too large, or it has too many 1xx replies"
 	reasonUnreachable = "the host is unreachable"
 )
 
@@ -33,7 +34,6 @@ type failure struct {
 var failures = []failure{
 	{lacksIPv6, webhook.Down, reasonUnreachable + " over IPv6"},
 	{is(errNoRoom), webhook.OurFault, errNoRoom.Error()},
-	{says("CloseIdleConnections"), webhook.OurFault, "the sender closed the connection to make room"},
 	{is(syscall.EMFILE, syscall.ENFILE), webhook.OurFault, "the sender has run out of file descriptors"},
 	{is(syscall.EADDRNOTAVAIL, syscall.EADDRINUSE), webhook.OurFault, "the sender has no free local port"},
 	{is(syscall.ENOBUFS, syscall.ENOMEM), webhook.OurFault, "the sender has run out of memory for connections"},
@@ -58,12 +58,12 @@ var failures = []failure{
 	{says("tls: bad certificate", "tls: unknown certificate authority", "tls: expired certificate"), webhook.Down, "the receiver does not accept the TLS client certificate"},
 	{is(errHandshake), webhook.Down, errHandshake.Error()},
 
-	{says("response headers exceeded", "header list"), webhook.Rejected, "the reply's headers are too large, or it has too many 1xx replies"},
+	{is(errLongReply), webhook.Rejected, reasonLongHeaders},
+	{says("header list"), webhook.Rejected, reasonLongHeaders},
 	{says("malformed", "Content-Length", "transfer encoding"), webhook.Rejected, reasonNotHTTP},
 
 	{wasReset, webhook.Down, "the connection was reset"},
 	{wasClosed, webhook.Down, "the receiver closed the connection without a reply"},
-	{is(errRepeated), webhook.Down, "the receiver turned the request away twice without a reply"},
 	{says("client connection lost"), webhook.Down, "the HTTP/2 connection stopped answering"},
 	{says("stream error"), webhook.Down, "the HTTP/2 stream was reset"},
 	{says("connection error"), webhook.Down, "the receiver broke the HTTP/2 protocol or its limits"},
@@ -88,11 +88,13 @@ func explainError(err error) (webhook.Verdict, string) {
 var wasReset = is(syscall.ECONNRESET, syscall.EPIPE)
 
 func wasClosed(err error) bool {
-	return is(io.EOF, io.ErrUnexpectedEOF, net.ErrClosed)(err) || says("server closed idle connection", "GOAWAY")(err)
+	return is(io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, errTimedOut)(err) || says("GOAWAY", "client conn is closed", "client conn not usable", "client conn could not be established")(err)
 }
 
-// wasDropped reports whether the connection ended before a reply came.
-func wasDropped(err error) bool { return wasReset(err) || wasClosed(err) }
+// wasDropped reports whether the connection ended, or turned the request away, before a reply came.
+func wasDropped(err error) bool {
+	return wasReset(err) || wasClosed(err) || says("REFUSED_STREAM")(err)
+}
 
 func hasExpired(err error) bool {
 	invalid, ok := errors.AsType[x509.CertificateInvalidError](err)

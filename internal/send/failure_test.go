@@ -56,7 +56,7 @@ func TestTLSFailures(t *testing.T) {
 		expect(t, s.Send(t.Context(), marked(t, url)), webhook.Down, reason)
 	}
 	late := devSender(t, trusting)
-	late.pool.tls.Time = func() time.Time { return r.Certificate().NotAfter.Add(time.Hour) }
+	late.connector.tls.Time = func() time.Time { return r.Certificate().NotAfter.Add(time.Hour) }
 	try(late, r.URL, "has expired")
 	try(devSender(t, Config{}), r.URL, "trusted authority")
 
@@ -66,7 +66,7 @@ func TestTLSFailures(t *testing.T) {
 	outdated := newReceiver(t, nil)
 	outdated.TLS = &tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS10}
 	try(s, outdated.start(secure).URL, "handshake failed")
-	if n := len(s.pool.slots); n != 0 {
+	if n := len(s.connector.pool.slots); n != 0 {
 		t.Errorf("failed handshakes still hold %d slots", n)
 	}
 }
@@ -134,8 +134,8 @@ func TestTimeouts(t *testing.T) {
 			got := s.Send(t.Context(), m)
 			expect(t, got, webhook.Down, c.reason)
 			synctest.Wait()
-			if got.Duration != c.took || len(s.pool.slots) != 0 {
-				t.Errorf("%s: took %s and left %d slots taken", c.reason, got.Duration, len(s.pool.slots))
+			if got.Duration != c.took || len(s.connector.pool.slots) != 0 {
+				t.Errorf("%s: took %s and left %d slots taken", c.reason, got.Duration, len(s.connector.pool.slots))
 			}
 		})
 	}

@@ -58,7 +58,7 @@ func (s *Sender) authorized(ctx context.Context, ep *webhook.Endpoint, deadline 
 		if call.failure != nil {
 			return *call.failure
 		}
-		header.Header = header.Clone() // the transport may still hold the first request's
+		header.Header = header.Clone() // HTTP/2 may still hold the first request's
 		header.set(headerAuthorization, "Bearer "+call.token)
 		result := request()
 		if result.Status != http.StatusUnauthorized || !cached || refused != nil {

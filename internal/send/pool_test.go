@@ -3,6 +3,7 @@ package send
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -62,7 +63,7 @@ func muted(t *testing.T) (*Sender, *receiver) {
 	r := newReceiver(t, nil).start(h2)
 	connect, taps := tapped(egress.ConnectTCP)
 	s := startSender(t, Config{Guard: dev, RootCAs: r.roots()}, connect)
-	s.pool.transport.HTTP2.SendPingTimeout, s.pool.transport.HTTP2.PingTimeout = time.Second, time.Second
+	s.connector.http2.HTTP2.SendPingTimeout, s.connector.http2.HTTP2.PingTimeout = time.Second, time.Second
 	expect(t, s.Send(t.Context(), message(t, r.URL)), webhook.Accepted, "")
 	(<-taps).mute.Store(true)
 	return s, r
@@ -125,7 +126,7 @@ func TestADroppedRequestIsRepeatedAtMostOnce(t *testing.T) {
 	})
 	g.fill(t, s, r.URL, 5)() // five idle connections invite five repeats
 	expect(t, s.Send(t.Context(), message(t, r.URL+"/drop")), webhook.Down, "was reset")
-	r.expectCounts(t, 5+2, 5)
+	r.expectCounts(t, 5+2, 5+1)
 }
 
 func TestAStaleConnectionCostsNoAttempt(t *testing.T) {
@@ -205,7 +206,7 @@ func TestMakingRoomLosesNoReply(t *testing.T) {
 	var sweeper, senders sync.WaitGroup
 	sweeper.Go(func() {
 		for ctx.Err() == nil {
-			s.pool.closeIdle()
+			s.connector.pool.closeOldest(0)
 			runtime.Gosched()
 		}
 	})
@@ -213,16 +214,51 @@ func TestMakingRoomLosesNoReply(t *testing.T) {
 		m := message(t, r.URL)
 		senders.Go(func() {
 			for range 300 {
-				// On a stalled machine the wait for a reply can run out; that must not count against the endpoint.
-				if got := s.Send(t.Context(), m); got.Verdict != webhook.Accepted && got.Verdict != webhook.OurFault {
-					t.Errorf("%+v", got)
-				} else if got.Verdict == webhook.OurFault && got.Duration < arrivalTimeout {
-					t.Errorf("a reply was lost after %s", got.Duration)
-				}
+				expect(t, s.Send(t.Context(), m), webhook.Accepted, "")
 			}
 		})
 	}
 	senders.Wait()
 	stop()
 	sweeper.Wait()
+}
+
+func TestWhatComesOnAnIdleConnectionIsNoReply(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	s, m := devSender(t, Config{}), message(t, "http://"+listener.Addr().String())
+	// exchange answers one request, which must come on a new connection.
+	exchange := func(status string) net.Conn {
+		result := make(chan webhook.Result)
+		go func() { result <- s.Send(t.Context(), m) }()
+		conn, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		_, _ = conn.Read(make([]byte, 4096))
+		_, _ = io.WriteString(conn, "HTTP/1.1 "+status+" X\r\nContent-Length: 0\r\n\r\n")
+		if got := <-result; fmt.Sprint(got.Status) != status {
+			t.Fatalf("%+v, want %s", got, status)
+		}
+		return conn
+	}
+	_, _ = io.WriteString(exchange("204"), "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+	exchange("500")
+}
+
+func TestAReplyBeforeALongBodyIsReadCounts(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		s, r := pair(t, p, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusRequestEntityTooLarge) })
+		m := message(t, r.URL)
+		m.Event.Data = bytes.Repeat([]byte("1"), 1<<20)
+		for range 3 {
+			if got := s.Send(t.Context(), m); got.Status != http.StatusRequestEntityTooLarge {
+				t.Errorf("%+v", got)
+			}
+		}
+	})
 }

@@ -58,17 +58,21 @@ func parseRetryAfter(value string, now time.Time) time.Duration {
 	return 0
 }
 
-// readExcerpt returns the start of the body. The status has decided the
-// attempt, so a body that breaks off is no error.
-func readExcerpt(response *http.Response, keep int64) []byte {
-	var excerpt []byte
+// readExcerpt returns the start of the body, and whether it has read to the end.
+// The status has decided the attempt, so a body that breaks off is no error.
+func readExcerpt(response *http.Response, keep int64) (excerpt []byte, whole bool) {
+	var err error
 	if size := response.ContentLength; size > 0 {
 		excerpt = make([]byte, min(size, keep))
-		n, _ := io.ReadFull(response.Body, excerpt)
+		var n int
+		n, err = io.ReadFull(response.Body, excerpt)
 		excerpt = excerpt[:n]
 	} else {
-		excerpt, _ = io.ReadAll(io.LimitReader(response.Body, keep))
+		excerpt, err = io.ReadAll(io.LimitReader(response.Body, keep))
 	}
-	_, _ = io.CopyN(io.Discard, response.Body, maxDrain)
-	return excerpt
+	if err != nil {
+		return excerpt, false
+	}
+	_, err = io.CopyN(io.Discard, response.Body, maxDrain)
+	return excerpt, errors.Is(err, io.EOF)
 }

@@ -39,7 +39,7 @@ type Sender struct {
 	timeout   time.Duration
 	userAgent string
 	origin    string
-	pool      *pool
+	connector *connector
 	tokens    webhook.Cache[tokenKey, *tokenSlot]
 }
 
@@ -58,22 +58,24 @@ func newSender(config Config, connect egress.ConnectFunc) *Sender {
 		userAgent: cmp.Or(config.UserAgent, defaultUserAgent),
 		origin:    config.Origin,
 		tokens:    webhook.NewCache[tokenKey, *tokenSlot](maxTokens),
-		pool:      newPool(config, connect),
+		connector: newConnector(config, newPool(config.MaxConnections), connect),
 	}
 }
 
 // Close closes every connection. Attempts that are under way end as our fault.
-func (s *Sender) Close() { s.pool.close() }
+func (s *Sender) Close() { s.connector.pool.close() }
 
 // Connections returns how many are open, and how many may be.
-func (s *Sender) Connections() (open, limit int) { return len(s.pool.slots), cap(s.pool.slots) }
+func (s *Sender) Connections() (open, limit int) {
+	return len(s.connector.pool.slots), cap(s.connector.pool.slots)
+}
 
 // CheckURL is the check at registration. It accepts a name that does not
 // resolve now, since every connection is checked again.
 func (s *Sender) CheckURL(ctx context.Context, field string, u *url.URL) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	_, err := s.pool.dialer.Allowed(ctx, egress.Scheme(u.Scheme), u.Hostname())
+	_, err := s.connector.Allowed(ctx, egress.Scheme(u.Scheme), u.Hostname())
 	if refusal, ok := errors.AsType[egress.RefusedError](err); ok {
 		return webhook.Refuse(webhook.CodeURLRefused, field, "%s", refusal)
 	}
@@ -95,7 +97,7 @@ func (s *Sender) Send(ctx context.Context, m Message) webhook.Result {
 	result := s.authorized(ctx, ep, deadline, header, func() webhook.Result {
 		x := s.newExchange(ep, deadline, body.bytes)
 		result := x.run(ctx, ep.Target, header.Header)
-		released = released && x.releasedBody()
+		released = released && !x.bodyHeld
 		return result
 	})
 	if released {
@@ -111,7 +113,7 @@ func (s *Sender) timeoutOf(ep *webhook.Endpoint) time.Duration {
 }
 
 func (s *Sender) newExchange(ep *webhook.Endpoint, deadline time.Time, body []byte) *exchange {
-	return &exchange{pool: s.pool, identity: ep.TLS, method: http.MethodPost, body: body, keep: webhook.MaxResponseBody, timeout: s.timeoutOf(ep), deadline: deadline}
+	return &exchange{connector: s.connector, identity: ep.TLS, method: http.MethodPost, body: body, keep: webhook.MaxResponseBody, timeout: s.timeoutOf(ep), deadline: deadline}
 }
 
 // Request is a request as it is shown to people.
