@@ -67,7 +67,8 @@ func sliceWidth(retention time.Duration) time.Duration {
 // oneAtATime keeps processes that change the slices apart.
 const oneAtATime = "LOCK TABLE slices IN EXCLUSIVE MODE"
 
-// sliceAhead makes the slices for the time to come, in place of any that a longer retention left.
+// sliceAhead makes the slices for the time to come, in place of any that a longer retention left,
+// or a clock that was ahead.
 func (e *postgresEngine) sliceAhead(ctx context.Context, now time.Time, retention time.Duration) error {
 	all, err := listSlices(e.reader(ctx))
 	if err != nil {
@@ -79,7 +80,11 @@ func (e *postgresEngine) sliceAhead(ctx context.Context, now time.Time, retentio
 		width *= 2
 	}
 	soon := webhook.StampAt(now.Add(sliceMargin))
-	for ; len(all) > 0 && all[len(all)-1].low > soon && all[len(all)-1].width() > 2*width; all = all[:len(all)-1] {
+	unfit := func(sl slice) bool {
+		tooFar := sl.low.Time().Sub(now)/slicesAhead > 3*width
+		return tooFar || sl.low > soon && sl.width() > 2*width
+	}
+	for ; len(all) > 0 && unfit(all[len(all)-1]); all = all[:len(all)-1] {
 		if err := e.dropIfEmpty(ctx, all[len(all)-1]); err != nil {
 			return err
 		}
@@ -149,11 +154,16 @@ func (e *postgresEngine) alterSlice(ctx context.Context, sl slice, tables []stri
 }
 
 func (e *postgresEngine) dropIfEmpty(ctx context.Context, sl slice) error {
+	anyEvent := stmt("SELECT EXISTS (SELECT 1 FROM events WHERE id >= ? AND id < ?)", sl.low, sl.high)
+	// Asked before the lock too, which would hold up publishing at every look.
+	if used, err := one(e.reader(ctx), anyEvent, scalar[bool]); used || err != nil {
+		return err
+	}
 	return e.alterSlice(ctx, sl, sl.lockedToDrop(), func(t tx) error {
 		if err := execAll(t, lockAll(historyTables)); err != nil {
 			return err
 		}
-		if used, err := one(t, stmt("SELECT EXISTS (SELECT 1 FROM events WHERE id >= ? AND id < ?)", sl.low, sl.high), scalar[bool]); used || err != nil {
+		if used, err := one(t, anyEvent, scalar[bool]); used || err != nil {
 			return err
 		}
 		return execAll(t, sl.dropStatements()...)

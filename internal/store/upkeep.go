@@ -47,6 +47,7 @@ func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
 	if whole || next != nil && next.width() <= 2*sliceWidth(u.retention) {
 		limit = min(limit, next.low)
 	}
+	u.passed = min(u.passed, limit-1) // the clock may have been ahead
 	if u.revisited, err = s.thin(ctx, stretch{u.revisited, u.passed}, keptPerRound, u.archive, s.write); err != nil {
 		return err
 	}
