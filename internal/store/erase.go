@@ -80,6 +80,7 @@ var stages = []stage{
 	eventsIn("events_by_account", "test = 0"),
 	eventsIn("events_tests", "test = 1"),
 	erasure.idempotencyKeys,
+	erasure.rejectedRecords,
 	erasure.awaitQuiet,
 	eachEndpoint(erasure.operatorNotices),
 	erasure.mail,

@@ -1,13 +1,8 @@
 package store
 
 import (
-	"slices"
-
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
-
-// eventsPerStep is less than stepRows, since an event may be megabytes.
-const eventsPerStep = 100
 
 var (
 	deleteMail     = &bulk{statement: "DELETE FROM mail WHERE id = ?"}
@@ -157,53 +152,6 @@ func (e erasure) endpoints() (work, error) {
 			err := r.Scan(&endpoint, &topic)
 			return values{endpoint, topic}, err
 		})
-	}, nil
-}
-
-func eventsIn(index, condition string) stage {
-	return func(e erasure) (work, error) {
-		src := e.below("id, account", "events", index, e.AtEvent)
-		src.where.and(condition)
-		return e.events(src)
-	}
-}
-
-// operatorNotices finds the events that told of an endpoint, which have its id as their reference.
-func (e erasure) operatorNotices() (work, error) {
-	reference := webhook.KindEndpoint.Format(webhook.ID{Stamp: e.AtEndpoint, Account: e.ID.Account})
-	src := source{columns: "id, account", table: "events", index: "events_by_reference", prefix: []equal{{"reference", reference}}, order: []string{"id"}}
-	src.where.and("reference <> '' AND account + 0 = ?", e.store.AccountKey(webhook.OperatorAccount))
-	return e.events(src)
-}
-
-// events deletes some events of one account, with what endpoints that are not
-// being erased have of them: the operator's, or one that was made since.
-func (e erasure) events(src source) (work, error) {
-	src.page = Page{Limit: eventsPerStep - 1, Ascending: true}
-	ids, err := collect(e.q, e.store.db.top(src), scanID)
-	if err != nil || len(ids) == 0 {
-		return nil, err
-	}
-	e.AtEvent = ids[len(ids)-1].Stamp
-	return func(c *change, _ *webhook.Account) (int64, error) {
-		if _, err := c.lockAccount(ids[0].Account, ""); err != nil {
-			return 0, err
-		}
-		events := idArgs(ids)
-		waiting, err := lookupAll(c.tx, selectQueuedOf, events, scanQueued)
-		for d := range slices.Chunk(waiting, 1) { // they may be of several endpoints
-			if err == nil {
-				_, err = c.remove(d, webhook.Skipped, webhook.ReasonDeleted)
-			}
-		}
-		if c.writeRows(); err == nil {
-			err = c.deleteEach(deleteEnded, selectEndedOf, events, integers(2))
-		}
-		if err == nil {
-			err = c.deleteEach(deleteAttempt, selectTriesOf, events, integers(3))
-		}
-		c.tx.apply(deleteEvent, events, nil)
-		return 0, err
 	}, nil
 }
 
