@@ -84,6 +84,9 @@ func TestABackupUnderLoadIsRestored(t *testing.T) {
 	stored, err := os.ReadFile(plain)
 	check(t, err)
 	says(t, 1, command(t, "restore", fileWith(t, string(stored[:len(stored)/2])), "--data", in.Data, "--replace"), "damaged")
+	crashed := fileWith(t, string(stored))
+	check(t, os.WriteFile(crashed+"-wal", []byte("its last commits"), 0o600))
+	says(t, 1, command(t, "restore", crashed, "--data", in.Data, "--replace"), crashed+"-wal")
 	// The second time goes back behind what the first has sent.
 	for range 2 {
 		says(t, 0, command(t, "restore", plain, "--data", in.Data, "--replace"), "paused", "replaced-")

@@ -86,6 +86,9 @@ func (s *Storage) Restore(ctx context.Context, backup string, replace bool) (don
 	if backup == "" {
 		return done, s.markRestored(ctx)
 	}
+	if log, err := os.Stat(backup + "-wal"); err == nil && log.Size() > 0 {
+		return done, fmt.Errorf("%[1]s is not whole without %[1]s-wal; run doorbell backup with their folder as --data, and restore what that writes", backup)
+	}
 	unlock, err := s.lock()
 	if errors.Is(err, errInUse) {
 		return done, fmt.Errorf("%w %s; stop it first", errInUse, s.Data)

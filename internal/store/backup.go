@@ -9,11 +9,6 @@ import (
 	"time"
 )
 
-// maxSequenceRate is more numbers than an endpoint can draw in a millisecond. A restored
-// endpoint goes on from that many for each one of its age, and so above any that it has drawn, in
-// whatever history was lost.
-const maxSequenceRate = 100
-
 // ErrIsBackup means that a server was started on a backup itself.
 var ErrIsBackup = errors.New("this is a backup, and serving from it would reuse sequence numbers; use doorbell restore")
 
@@ -65,22 +60,4 @@ func refuseBackup(q querier) error {
 		return ErrIsBackup
 	}
 	return err
-}
-
-// Restored makes a database that has gone back in time fit to serve: sending is paused, and no sequence number will be used again.
-func (s *Store) Restored(ctx context.Context) error {
-	return s.db.transactApart(ctx, func(t tx) error {
-		if s.Shareable() {
-			if running, err := othersRun(t); err != nil {
-				return err
-			} else if running {
-				return fmt.Errorf("nodes are running on this database; stop them, and wait %s after a kill", LeaseLife)
-			}
-		}
-		const floor = "(? - endpoint / 65536) * ?"
-		now := time.Now().UnixMilli()
-		_, _ = t.exec("UPDATE lanes SET sequence = "+floor+" WHERE sequence < "+floor, now, maxSequenceRate, now, maxSequenceRate)
-		_, _ = t.exec("DELETE FROM installation WHERE name = 'backup'")
-		return (&change{tx: t}).putSetting("paused", "true") // which returns any earlier error too
-	})
 }

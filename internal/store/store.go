@@ -73,6 +73,9 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err := refuseBackup(s.db.reader(ctx)); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}
+	if err := s.noticeRestore(ctx); err != nil {
+		return nil, errors.Join(err, s.Close(ctx))
+	}
 	// The store's own stamps go on from the newest stored one, and so may be the same on two nodes.
 	s.node = new(webhook.Stamper).Next(time.Now(), 0)
 	if err := s.finishRotation(ctx); err != nil {
