@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -47,6 +48,28 @@ type conn struct {
 
 // abort says no goodbye in TLS, which could wait on the receiver.
 func (c *conn) abort() { _ = c.socket.Close() }
+
+// hasRoom counts streams itself. Those that net/http reserves before the
+// receiver has named a lower limit would wait for each other for ever.
+func (c *conn) hasRoom() bool {
+	free, open := c.shared.Available(), c.shared.InFlight()
+	begun := open > 0 || !c.idleSince.IsZero() // the first stream, which no limit refuses, is for who dialled
+	return begun && free > 0 && c.requests < free+open
+}
+
+func (c *conn) isUsable() bool {
+	if c.shared != nil {
+		return c.shared.Available() > 0
+	}
+	return c.isQuiet()
+}
+
+// staysSilent reads until the deadline. Even if that has passed, TLS hands over what it has read ahead.
+func (c *conn) staysSilent(deadline time.Time) bool {
+	_ = c.SetReadDeadline(deadline)
+	_, err := c.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded)
+}
 
 // socket holds one of the pool's slots until it closes.
 type socket struct {

@@ -11,6 +11,9 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
+// maxTries bounds the repeats of a request that HTTP/2 keeps turning away.
+const maxTries = 3
+
 // exchange is one request and its reply.
 type exchange struct {
 	*connector
@@ -25,25 +28,26 @@ type exchange struct {
 	bodyHeld    bool // something may still be reading it
 }
 
-func (x *exchange) run(ctx context.Context, target *url.URL, header http.Header) (result webhook.Result) {
+func (x *exchange) run(ctx context.Context, target *url.URL, header http.Header) webhook.Result {
 	to := origin{target.Scheme, target.Host, x.identity}
-	var err error
-	if c := x.pool.take(to); c != nil {
-		// The receiver may have closed a kept connection just now, which costs no attempt.
-		if result, err = x.over(ctx, c, target, header); err == nil {
+	c := x.pool.take(to)
+	for try := 1; ; try, c = try+1, nil {
+		kept := c != nil
+		if !kept {
+			var err error
+			if c, err = x.open(ctx, to, x.deadline); err != nil {
+				return x.explain(ctx, err, "no connection")
+			}
+		}
+		result, err := x.over(ctx, c, target, header)
+		if err == nil {
 			return result
-		} else if !wasDropped(err) || x.isOver(ctx) {
+		}
+		// The receiver may have closed a kept connection just now, which costs no attempt.
+		if repeat := kept && wasDropped(err) || wasTurnedAway(err); !repeat || try == maxTries || x.isOver(ctx) {
 			return x.explain(ctx, err, "no reply")
 		}
 	}
-	c, err := x.open(ctx, to, x.deadline)
-	if err != nil {
-		return x.explain(ctx, err, "no connection")
-	}
-	if result, err = x.over(ctx, c, target, header); err != nil {
-		return x.explain(ctx, err, "no reply")
-	}
-	return result
 }
 
 // over makes the request on a connection, and gives that back.

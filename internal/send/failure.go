@@ -91,10 +91,12 @@ func wasClosed(err error) bool {
 	return is(io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, errTimedOut)(err) || says("GOAWAY", "client conn is closed", "client conn not usable", "client conn could not be established")(err)
 }
 
-// wasDropped reports whether the connection ended, or turned the request away, before a reply came.
-func wasDropped(err error) bool {
-	return wasReset(err) || wasClosed(err) || says("REFUSED_STREAM")(err)
-}
+// wasDropped reports whether the connection ended before a reply came.
+func wasDropped(err error) bool { return wasReset(err) || wasClosed(err) }
+
+// wasTurnedAway matches what HTTP/2 says of a request that the receiver has not worked on.
+// Some receivers call a stream over their limit a protocol error.
+var wasTurnedAway = says("REFUSED_STREAM", "graceful shutdown GOAWAY", "client conn not usable", "PROTOCOL_ERROR; received from peer")
 
 func hasExpired(err error) bool {
 	invalid, ok := errors.AsType[x509.CertificateInvalidError](err)

@@ -53,10 +53,10 @@ func newPool(limit int) *pool {
 func (p *pool) take(to origin) *conn {
 	for {
 		c := p.reserve(to)
-		if c == nil || c.shared != nil || c.isQuiet() {
+		if c == nil || c.isUsable() {
 			return c
 		}
-		c.abort()
+		p.release(c, false)
 	}
 }
 
@@ -66,7 +66,7 @@ func (p *pool) reserve(to origin) *conn {
 	for _, c := range slices.Backward(p.usable[to]) {
 		if c.shared == nil {
 			p.forget(c)
-		} else if c.shared.Reserve() != nil {
+		} else if c.requests > 0 && !c.hasRoom() {
 			continue
 		}
 		p.leaveIdle(c)

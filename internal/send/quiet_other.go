@@ -2,16 +2,8 @@
 
 package send
 
-import (
-	"errors"
-	"os"
-	"time"
-)
+import "time"
 
 // isQuiet reports whether an idle connection is still open, and has had nothing
 // since its last reply that would pass for the next one. Here that takes a short wait.
-func (c *conn) isQuiet() bool {
-	_ = c.SetReadDeadline(time.Now().Add(time.Millisecond))
-	_, err := c.Read(make([]byte, 1))
-	return errors.Is(err, os.ErrDeadlineExceeded)
-}
+func (c *conn) isQuiet() bool { return c.staysSilent(time.Now().Add(time.Millisecond)) }

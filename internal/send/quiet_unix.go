@@ -6,14 +6,19 @@ import (
 	"crypto/tls"
 	"errors"
 	"syscall"
+	"time"
 )
 
 // isQuiet reports whether an idle connection is still open, and has had nothing
 // since its last reply that would pass for the next one.
 func (c *conn) isQuiet() bool {
 	under := c.socket.Conn
-	if toProxy, secured := under.(*tls.Conn); secured {
+	toProxy, secured := under.(*tls.Conn)
+	if secured {
 		under = toProxy.NetConn()
+	}
+	if (secured || c.to.scheme == "https") && !c.staysSilent(time.Unix(1, 0)) {
+		return false
 	}
 	opened, isSocket := under.(syscall.Conn)
 	if !isSocket {
