@@ -63,6 +63,9 @@ func (o *Outbox) replicate(ctx context.Context) (err error) {
 	}
 	for measured := (time.Time{}); err == nil; err = s.follow(ctx) {
 		if o.report(ctx, nil); time.Since(measured) > measureEvery {
+			if err := o.checkCovered(ctx, s.slot); err != nil {
+				return err
+			}
 			o.measureSlot(ctx, s.slot)
 			measured = time.Now()
 		}

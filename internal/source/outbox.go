@@ -122,11 +122,12 @@ const (
 	// The table's size swings faster than statistics follow, so the plan must not depend on them.
 	begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off; SET LOCAL enable_seqscan = off;
 		SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = '12s'`
+	// Columns are named, since a producer may have added some.
+	plainColumns = "id, token, account, type, idempotency_key, priority, ordering_key, api_version, reference, traceparent, channels, occurred_at, created_at"
 	// It reads from the first row each time, since a lower id can commit later. The lock only saves other nodes the same work.
-	selectRows = `SELECT id, token, size, CASE WHEN size <= $4 THEN data END AS data, CASE WHEN size <= $4 THEN versions END AS versions,
-			account, type, idempotency_key, priority, ordering_key, api_version, reference, traceparent, channels, occurred_at, created_at
+	selectRows = `SELECT size, CASE WHEN size <= $4 THEN data END AS data, CASE WHEN size <= $4 THEN versions END AS versions, ` + plainColumns + `
 		FROM (SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS before FROM (
-			SELECT *, octet_length(data)::bigint + coalesce(octet_length(versions), 0) AS size FROM doorbell_outbox
+			SELECT data, versions, ` + plainColumns + `, octet_length(data::text)::bigint + coalesce(octet_length(versions::text), 0) AS size FROM doorbell_outbox
 			WHERE error IS NULL AND id <= $1 AND ($5 OR (SELECT pg_try_advisory_xact_lock('doorbell_outbox'::regclass::oid::int, hashtext('doorbell'))))
 			ORDER BY id LIMIT $2) first) counted
 		WHERE before < $3 ORDER BY id`
@@ -179,26 +180,28 @@ func (o *Outbox) publishRows(ctx context.Context, rows []*row) (requests []*publ
 // settle removes the rows that are published, and marks those that never will be. It reports whether one that was new to us was not there.
 func (o *Outbox) settle(ctx context.Context, tx pgx.Tx, rows []*row, requests []*publish.Request) (missed bool, _ error) {
 	var done, bad []int64
+	var doneTokens, badTokens [][16]byte // an id alone may by now be another row's, in a table that was emptied or made anew
 	var reasons []string
 	var fresh int64
 	for i, r := range requests {
 		switch {
 		case r.Err == nil:
-			if done = append(done, rows[i].id); !r.Receipt.Repeated {
+			if done, doneTokens = append(done, rows[i].id), append(doneTokens, rows[i].token); !r.Receipt.Repeated {
 				fresh++
 			}
 		case rejected(r):
-			bad, reasons = append(bad, rows[i].id), append(reasons, strings.ToValidUTF8(strings.ReplaceAll(r.Err.Error(), "\x00", ""), ""))
+			bad, badTokens = append(bad, rows[i].id), append(badTokens, rows[i].token)
+			reasons = append(reasons, strings.ToValidUTF8(strings.ReplaceAll(r.Err.Error(), "\x00", ""), ""))
 		}
 	}
-	removed, err := tx.Exec(ctx, "DELETE FROM doorbell_outbox WHERE id = ANY ($1)", done)
+	removed, err := tx.Exec(ctx, "DELETE FROM doorbell_outbox WHERE id = ANY ($1) AND token = ANY ($2)", done, doneTokens)
 	if err != nil || bad == nil {
 		return removed.RowsAffected() < fresh, err
 	}
 	o.warnings.Do(func() {
 		slog.Warn("the outbox has rows that are no valid events; see their column error", "id", bad[0])
 	})
-	marked, err := tx.Exec(ctx, `UPDATE doorbell_outbox SET error = reason
-		FROM unnest($1::bigint[], $2::text[]) bad (row_id, reason) WHERE id = row_id`, bad, reasons)
+	marked, err := tx.Exec(ctx, `UPDATE doorbell_outbox o SET error = bad.reason
+		FROM unnest($1::bigint[], $2::uuid[], $3::text[]) bad (id, token, reason) WHERE (o.id, o.token) = (bad.id, bad.token)`, bad, badTokens, reasons)
 	return removed.RowsAffected() < fresh || marked.RowsAffected() < int64(len(bad)), err
 }

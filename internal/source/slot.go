@@ -14,6 +14,8 @@ const (
 	// slotName names both the slot and the publication. Slots are the whole server's, and their names are short and plain.
 	slotName = `(SELECT 'doorbell_outbox_' || left(regexp_replace(lower(current_database()), '[^a-z0-9]', '_', 'g'), 38) || '_' ||
 		left(md5(current_database() || '.' || relnamespace::regnamespace), 8) FROM pg_class WHERE oid = 'doorbell_outbox'::regclass)`
+	// isCovered asks whether the publication called name has the table.
+	isCovered    = `EXISTS (SELECT 1 FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname = name AND prrelid = 'doorbell_outbox'::regclass)`
 	measureEvery = 5 * time.Second
 )
 
@@ -46,12 +48,13 @@ func checkLogical(ctx context.Context, conn *pgx.Conn) error {
 
 // prepareSlot makes the publication and then the slot, which cannot decode what is older than its publication.
 func (o *Outbox) prepareSlot(ctx context.Context) (name string, _ error) {
+	var table string // with its schema, since its owner may have another search_path
 	var published, covered, reserved, lost bool
-	err := o.pool.QueryRow(ctx, `SELECT name, EXISTS (SELECT 1 FROM pg_publication WHERE pubname = name),
-		EXISTS (SELECT 1 FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname = name AND prrelid = 'doorbell_outbox'::regclass),
+	err := o.pool.QueryRow(ctx, `SELECT name, (SELECT relnamespace::regnamespace || '.doorbell_outbox' FROM pg_class WHERE oid = 'doorbell_outbox'::regclass),
+		EXISTS (SELECT 1 FROM pg_publication WHERE pubname = name), `+isCovered+`,
 		EXISTS (SELECT 1 FROM pg_replication_slots WHERE slot_name = name),
 		EXISTS (SELECT 1 FROM pg_replication_slots WHERE slot_name = name AND wal_status = 'lost')
-		FROM `+slotName+` slot (name)`).Scan(&name, &published, &covered, &reserved, &lost)
+		FROM `+slotName+` slot (name)`).Scan(&name, &table, &published, &covered, &reserved, &lost)
 	if err != nil {
 		return "", err
 	}
@@ -62,9 +65,9 @@ func (o *Outbox) prepareSlot(ctx context.Context) (name string, _ error) {
 		}
 		reserved = false
 	}
-	statement := "CREATE PUBLICATION " + name + " FOR TABLE doorbell_outbox WITH (publish = 'insert, update')"
+	statement := "CREATE PUBLICATION " + name + " FOR TABLE " + table + " WITH (publish = 'insert, update')"
 	if published {
-		statement = "ALTER PUBLICATION " + name + " ADD TABLE doorbell_outbox"
+		statement = "ALTER PUBLICATION " + name + " ADD TABLE " + table
 	}
 	if !covered {
 		if _, err := o.pool.Exec(ctx, statement); err != nil {
@@ -79,6 +82,17 @@ func (o *Outbox) prepareSlot(ctx context.Context) (name string, _ error) {
 		err = nil
 	}
 	return name, err
+}
+
+// checkCovered notices a table that has been made anew, of which the log would bring nothing.
+func (o *Outbox) checkCovered(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var covered bool
+	if err := o.pool.QueryRow(ctx, "SELECT "+isCovered+" FROM (SELECT $1::text) slot (name)", name).Scan(&covered); err != nil || covered {
+		return err
+	}
+	return errors.New("the outbox is no longer in its publication")
 }
 
 // measureSlot reads how much log the slot keeps, which every node can tell.
