@@ -71,7 +71,7 @@ func TestARequestThatANewConnectionTurnsAwayIsRepeated(t *testing.T) {
 			r := newReceiver(t, nil)
 			r.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(server *http.Server, conn *tls.Conn, handler http.Handler) {
 				if refusals.Add(-1) < 0 {
-					new(http2.Server).ServeConn(conn, &http2.ServeConnOpts{BaseConfig: server, Handler: handler})
+					new(http2.Server).ServeConn(conn, &http2.ServeConnOpts{BaseConfig: server, Handler: handler}) //nolint:staticcheck // nothing else serves one connection
 					return
 				}
 				_, _ = io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface)))
