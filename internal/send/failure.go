@@ -88,7 +88,7 @@ func explainError(err error) (webhook.Verdict, string) {
 var wasReset = is(syscall.ECONNRESET, syscall.EPIPE)
 
 func wasClosed(err error) bool {
-	return is(io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, errTimedOut)(err) || says("GOAWAY", "client conn is closed", "client conn not usable", "client conn could not be established")(err)
+	return is(io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, errTimedOut)(err) || says("GOAWAY", "client conn is closed", "client conn not usable", "client conn could not be established", "force closed")(err)
 }
 
 // wasDropped reports whether the connection ended before a reply came.
