@@ -150,9 +150,10 @@ func (p *pool) expire() {
 // takeSlot waits briefly for room, which it makes by closing idle connections.
 func (p *pool) takeSlot(ctx context.Context) error {
 	for giveUp := time.Now().Add(roomTimeout); time.Now().Before(giveUp); {
-		select {
-		case <-p.lifetime.Done():
+		if p.lifetime.Err() != nil { // a select would as soon take a free slot
 			return net.ErrClosed
+		}
+		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case p.slots <- struct{}{}:
