@@ -19,6 +19,7 @@ const maxRematches = 50
 type Request struct {
 	Event          webhook.Event
 	IdempotencyKey string
+	SourceKey      string // names its row or record among all accounts', and serves if it has no IdempotencyKey
 	Traceparent    string // the producer's, as in the W3C header
 
 	Receipt store.Receipt
@@ -102,7 +103,8 @@ func (p *Publisher) try(ctx context.Context, requests []*Request) (stale []*Requ
 		}
 		tried = append(tried, r)
 		publications = append(publications, &store.Publication{
-			Event: &r.Event, IdempotencyKey: account.StoredKey(r.IdempotencyKey), Account: account, Endpoints: account.Match(&r.subject), Warning: r.Warning,
+			Event: &r.Event, IdempotencyKey: account.StoredKey(r.IdempotencyKey), SourceKey: r.SourceKey,
+			Account: account, Endpoints: account.Match(&r.subject), Warning: r.Warning,
 		})
 	}
 	p.store.Publish(publications)

@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,7 +117,7 @@ func (k *Kafka) relayBatch(ctx context.Context, client *kgo.Client, publisher *p
 
 // keyOf has the time in it, since a topic that is made anew repeats its offsets.
 func keyOf(record *kgo.Record) string {
-	return fmt.Sprintf("kafka:%08x:%d:%012x:%x", crc32.ChecksumIEEE([]byte(record.Topic)), record.Partition, record.Offset, record.Timestamp.UnixMilli())
+	return fmt.Sprintf("k:%08x:%d:%012x:%x", crc32.ChecksumIEEE([]byte(record.Topic)), record.Partition, record.Offset, record.Timestamp.UnixMilli())
 }
 
 func (k *Kafka) publishRecords(ctx context.Context, publisher *publish.Publisher, records []*kgo.Record) error {
@@ -126,7 +125,7 @@ func (k *Kafka) publishRecords(ctx context.Context, publisher *publish.Publisher
 	for i, record := range records {
 		// A delivery that waits must not keep the whole fetch in memory.
 		requests[i] = publish.Parse(bytes.Clone(record.Value))
-		requests[i].IdempotencyKey = cmp.Or(requests[i].IdempotencyKey, keyOf(record))
+		requests[i].SourceKey = keyOf(record)
 		for _, header := range record.Headers {
 			if header.Key == "traceparent" {
 				requests[i].Traceparent = string(header.Value)
@@ -174,7 +173,7 @@ func setAside(record *kgo.Record, failed *publish.Request) *publish.Request {
 		kept.Account = failed.Event.Account
 	}
 	data, err := json.Marshal(kept, jsontext.AllowInvalidUTF8(true))
-	return &publish.Request{Err: err, IdempotencyKey: keyOf(record), Event: webhook.Event{
+	return &publish.Request{Err: err, SourceKey: keyOf(record), Event: webhook.Event{
 		Account: webhook.OperatorAccount, Type: RejectedType, Priority: webhook.Normal, Data: data,
 	}}
 }

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 
@@ -77,9 +76,9 @@ func (r *row) request() *publish.Request {
 	for _, channel := range r.channels.Elements {
 		e.Channels = append(e.Channels, string(channel))
 	}
-	// The id makes an account's keys rise, which indexes like. The token tells apart tables that reuse ids.
-	own := fmt.Sprintf("outbox:%012x:%s", r.id, base64.RawURLEncoding.EncodeToString(r.token[:9]))
-	request := publish.FromFields(e, string(r.priority), cmp.Or(string(r.key), own))
+	request := publish.FromFields(e, string(r.priority), string(r.key))
+	// The id makes keys rise, which indexes like. The token tells apart tables that reuse ids.
+	request.SourceKey = fmt.Sprintf("o:%012x:%s", r.id, base64.RawURLEncoding.EncodeToString(r.token[:9]))
 	switch request.Traceparent = string(r.traceparent); {
 	case r.size > maxRow:
 		request.Err = webhook.Refuse(webhook.CodeTooLarge, "data", "is at most %d bytes (1 MiB), and versions 4 MiB; the row has %d", webhook.MaxData, r.size)

@@ -18,9 +18,12 @@ var ErrStale = errors.New("the account's settings have changed")
 type Publication struct {
 	Event          *webhook.Event
 	IdempotencyKey string
-	Account        *webhook.Account // the settings that Endpoints were matched under
-	Endpoints      []*webhook.Endpoint
-	Warning        string // to count against its type
+	// SourceKey stands in for it. It names a row or a record, so it needs no
+	// account and no fingerprint, and such keys lie together in their index.
+	SourceKey string
+	Account   *webhook.Account // the settings that Endpoints were matched under
+	Endpoints []*webhook.Endpoint
+	Warning   string // to count against its type
 
 	Receipt Receipt
 	Err     error
@@ -79,6 +82,13 @@ type idempotencyKey struct {
 	key     string
 }
 
+func (p *Publication) key() idempotencyKey {
+	if p.IdempotencyKey == "" {
+		return idempotencyKey{0, p.SourceKey}
+	}
+	return idempotencyKey{p.Account.Key, p.IdempotencyKey}
+}
+
 // firstUse is the event that an idempotency key was first given with.
 type firstUse struct {
 	event       webhook.Stamp
@@ -105,8 +115,8 @@ func (c *change) readForPublishing(publications []*Publication) map[idempotencyK
 				orderKeys = append(orderKeys, orderKey{ep.ID, key})
 			}
 		}
-		if p.IdempotencyKey != "" {
-			args = append(args, values{int64(p.Account.Key), p.IdempotencyKey})
+		if key := p.key(); key.key != "" {
+			args = append(args, values{int64(key.account), key.key})
 		}
 	}
 	c.readLanes(endpoints...)
@@ -129,7 +139,7 @@ func (c *change) publish(publications []*Publication, known map[idempotencyKey]f
 	var keys []values
 	for _, p := range publications {
 		account, e := p.Account, p.Event
-		head, key := c.heads[account.Key], idempotencyKey{account.Key, p.IdempotencyKey}
+		head, key := c.heads[account.Key], p.key()
 		p.Err = nil
 		if head == nil || head.version != account.Version {
 			c.store.accounts.forget(account)
@@ -149,7 +159,7 @@ func (c *change) publish(publications []*Publication, known map[idempotencyKey]f
 		events = append(events, eventRow(e, p.versions, *p.packed))
 		if key.key != "" {
 			known[key] = firstUse{e.ID.Stamp, len(p.Endpoints), p.fingerprint}
-			keys = append(keys, values{int64(account.Key), key.key, int64(e.ID.Stamp), int64(len(p.Endpoints)), p.fingerprint})
+			keys = append(keys, values{int64(key.account), key.key, int64(e.ID.Stamp), int64(len(p.Endpoints)), blob(p.fingerprint)})
 		}
 		c.fanOut(p)
 	}
