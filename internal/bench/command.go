@@ -26,7 +26,7 @@ const (
 
 // Command is `doorbell bench`.
 type Command struct {
-	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams,soak,nodes,sources,metrics" help:"What to measure: ${enum}."`
+	Scenario string  `default:"mix" enum:"mix,hanging,sudden-hang,import,backlog,connections,idle-endpoints,idle,features,lists,streams,soak,nodes,sources,metrics,wide,big-store,replay" help:"What to measure: ${enum}."`
 	Scale    float64 `default:"1" help:"Multiplies a named scenario's own counts and rates."`
 
 	URL          string   `group:"Server" help:"Measure this running server in place of starting one. It must be on this machine and allow loopback endpoints (--dev)."`
@@ -113,7 +113,7 @@ func (c *Command) check() error {
 		{external == (c.Key != ""), "--url and --key go together"},
 		{!external || isLoopbackURL(c.URL), "--url must be on loopback, as in http://127.0.0.1:8470, because the receivers are"},
 		{!external || c.Database == "" && c.TLS == "off" && len(c.ServeFlag) == 0, "--database, --tls and --serve-flag set up a new server, so they cannot go with --url"},
-		{!external || !slices.Contains([]string{"backlog", "idle", "features", "soak", "nodes", "sources", "metrics"}, c.Scenario), "this scenario starts the server itself, so it cannot go with --url"},
+		{!external || !slices.Contains([]string{"backlog", "idle", "features", "soak", "nodes", "sources", "metrics", "big-store"}, c.Scenario), "this scenario starts the server itself, so it cannot go with --url"},
 		{c.Scenario != "features" || c.Rate == 0 && c.TLS == "off" && !c.Verify, "--scenario features saturates, and varies TLS and the signature, so it cannot go with --rate, --tls or --verify"},
 		{(c.Scenario == "sources") == (c.OutboxServer != ""), "--scenario sources and --outbox-server go together"},
 		{c.Scenario != "nodes" || c.Database != "", "--scenario nodes needs --database"},

@@ -41,6 +41,7 @@ var (
 	latencyP99      = newMetric("p99_ms", "publish to arrival, p99 (ms)", 2)
 	importPublished = newMetric("import_published_seconds", "import published in (s)", 1)
 	importDelivered = newMetric("import_delivered_seconds", "import delivered in (s)", 1)
+	replayed        = newMetric("replayed_seconds", "replay delivered in (s)", 1)
 	urgentLatency   = newMetric("high_priority_ms", "high-priority event took (ms)", 1)
 	urgentPassed    = newMetric("high_priority_passed", "deliveries that it passed", 0)
 	openRequests    = newMetric("open_requests", "requests open at once", 0)

@@ -25,6 +25,9 @@ var scenarios = map[string]scenario{
 	"streams":        followStreams,
 	"soak":           soak,
 	"nodes":          compareNodes,
+	"wide":           compareLoads,
+	"big-store":      compareStores,
+	"replay":         once(replayBesideOthers),
 	"sources":        compareSources,
 	"metrics":        compareMetrics,
 }
