@@ -48,7 +48,7 @@ func compareSources(ctx context.Context, c *Command) (results []result, _ error)
 		{"outbox poll", insertInto("poll"), true},
 		{"outbox cdc", insertInto("cdc"), true},
 	} {
-		saturated, err := w.run(ctx, *c, w.name, load{producers: sourceProducers, batch: sourceBatch, window: sourceWindow})
+		saturated, err := w.run(ctx, *c, w.name, load{producers: sourceProducers, batch: sourceBatch, window: c.scaled(sourceWindow)})
 		saturated.compareWith(single, deliveryRate, deliveryRatio)
 		if results = append(results, saturated); err == nil && w.timed {
 			var light result

@@ -111,5 +111,5 @@ func replayBesideOthers(ctx context.Context, t *trial) error {
 			t.figures[replayed] = (clock() - start).Seconds()
 		}
 		return err
-	}, t.loadOn(others.accounts, 1000*t.Scale))
+	}, t.loadOn(others.accounts, max(1000*t.Scale, 10)))
 }

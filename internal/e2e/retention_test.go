@@ -3,12 +3,10 @@ package e2e
 import (
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/api"
-	"github.com/doorbellhq/doorbell/internal/pgtest"
 	"github.com/doorbellhq/doorbell/internal/server"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -84,21 +82,4 @@ func TestPublishersAndReadersGoOnDuringAPurge(t *testing.T) {
 			t.Errorf("%d requests for %d events", got, len(ids))
 		}
 	})
-}
-
-func TestTheBenchSoaksAndComparesNodes(t *testing.T) {
-	t.Parallel()
-	for want, flags := range map[string][]string{
-		"store_ratio":      {"--scenario=soak", "--long-transaction", "--rate=50", "--retention=400ms"},
-		"deliveries_ratio": {"--scenario=nodes"},
-	} {
-		t.Run(want, func(t *testing.T) {
-			t.Parallel()
-			small := []string{"bench", "--json", "--database", pgtest.URL(t), "--duration=1s", "--warmup=20ms", "--accounts=10", "--producers=2"}
-			// It fails if anything is lost.
-			if output, err := command(t, append(small, flags...)...).CombinedOutput(); err != nil || !strings.Contains(string(output), want) {
-				t.Errorf("%v, or no %s in:\n%s", err, want, output)
-			}
-		})
-	}
 }

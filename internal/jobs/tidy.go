@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -18,13 +17,14 @@ func Tidy(ctx context.Context, st *store.Store, retention time.Duration, archive
 	if retention > 0 {
 		every = min(max(retention/40, 100*time.Millisecond), every)
 	}
-	// Tending cannot wait for an archive, which may take hours.
+	// These cannot wait for an archive, which may take hours.
 	var tending sync.WaitGroup
 	defer tending.Wait()
 	tending.Go(func() { repeat(ctx, tendEvery, "cannot tend the tables, and will try again", upkeep.Tend) })
-	repeat(ctx, every, "cannot remove old history, and will try again", func(ctx context.Context, now time.Time) error {
-		return errors.Join(st.ForgetIdempotencyKeys(ctx, now), upkeep.Retire(ctx, now))
+	tending.Go(func() {
+		repeat(ctx, every, "cannot remove old idempotency keys, and will try again", st.ForgetIdempotencyKeys)
 	})
+	repeat(ctx, every, "cannot remove old history, and will try again", upkeep.Retire)
 }
 
 // repeat warns once of each run of failures.

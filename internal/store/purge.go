@@ -3,10 +3,13 @@ package store
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
+
+const stepDeliveries = 4 * stepRows
 
 // What the archive gets at once, if there is as much.
 const (
@@ -97,7 +100,7 @@ func (s *Store) findPiece(q reader, in stretch, keeper string, maxKept int, arch
 	p := piece{reached: in.after}
 	for events, bytes := 0, 0; p.reached < in.last && p.kept < maxKept && events < pieceEvents && bytes < pieceBytes; {
 		step := purgeStep{stretch: stretch{p.reached, in.last}}
-		found, err := nextStamps(q, "events", "id", step.stretch)
+		found, err := nextEvents(q, step.stretch)
 		strays := err == nil && len(found) == 0
 		if p.kept += len(found); strays {
 			// An attempt can end after its event was cancelled and removed.
@@ -126,6 +129,17 @@ func (s *Store) findPiece(q reader, in stretch, keeper string, maxKept int, arch
 		}
 	}
 	return p, nil
+}
+
+// nextEvents ends a step early where its events have many deliveries each.
+func nextEvents(q querier, in stretch) ([]webhook.Stamp, error) {
+	found, err := nextStamps(q, "events", "id", in)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	cut, err := collect(q, stmt("SELECT event FROM deliveries WHERE event >= ? AND event <= ? ORDER BY event LIMIT 1 OFFSET ?",
+		found[0], found[len(found)-1], stepDeliveries), scalar[webhook.Stamp])
+	return slices.DeleteFunc(found, func(id webhook.Stamp) bool { return len(cut) > 0 && id > cut[0] }), err
 }
 
 func nextStamps(q querier, table, column string, in stretch) ([]webhook.Stamp, error) {
