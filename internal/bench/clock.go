@@ -3,6 +3,8 @@ package bench
 import (
 	"context"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 var processStart = time.Now()
@@ -10,21 +12,12 @@ var processStart = time.Now()
 // clock is the monotonic time that producers and receivers share.
 func clock() time.Duration { return time.Since(processStart) }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // awaitZero polls until nothing is left, or until what is left has not shrunk
 // for as long as patience. It returns what is left.
 func awaitZero(ctx context.Context, patience time.Duration, left func() int64) (int64, error) {
 	least, shrankAt := left(), clock()
 	for least > 0 && clock()-shrankAt < patience {
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := routine.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return least, err
 		}
 		if now := left(); now < least {

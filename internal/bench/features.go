@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 // payloadSchema describes every payload that the faker writes.
@@ -137,7 +139,7 @@ func mixWhileScraped(ctx context.Context, t *trial) error {
 		scrapes := t.api.newExchange(http.MethodGet, "/metrics")
 		for start := clock(); err == nil && clock()-start < t.Duration; {
 			if _, err = scrapes.send(nil); err == nil {
-				err = sleep(ctx, min(time.Second, t.Duration))
+				err = routine.Sleep(ctx, min(time.Second, t.Duration))
 			}
 		}
 		return err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const (
@@ -56,7 +58,7 @@ func (t *trial) startPair(ctx context.Context, senders int, flags ...string) err
 		if clock()-began > startTimeout {
 			return fmt.Errorf("the nodes have not shared out the shards after %s", startTimeout)
 		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := routine.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const (
@@ -41,7 +43,7 @@ func (p *process) start(ctx context.Context) (time.Duration, error) {
 		if clock()-began > startTimeout {
 			return 0, p.failure(fmt.Sprintf("was not ready after %s", startTimeout))
 		}
-		if err := sleep(ctx, 5*time.Millisecond); err != nil {
+		if err := routine.Sleep(ctx, 5*time.Millisecond); err != nil {
 			return 0, err
 		}
 	}

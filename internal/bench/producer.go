@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 // event is one that has not been acknowledged yet.
@@ -179,7 +181,7 @@ func retry(ctx context.Context, call func() error) error {
 			}
 			pause = max(pause, answer.retryAfter)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := routine.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

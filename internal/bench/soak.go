@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const (
@@ -66,7 +68,7 @@ func (t *trial) recordSeries(ctx context.Context, f *fleet) error {
 	interval, first := min(soakInterval, t.Retention/4), t.takeSample()
 	defer t.showProgress("soaking", int64(t.Duration), func() int64 { return int64(clock() - first.at) })()
 	for due, before, seen := interval, first, new(histogram); due <= t.Duration; due += interval {
-		if err := sleep(ctx, first.at+due-clock()); err != nil {
+		if err := routine.Sleep(ctx, first.at+due-clock()); err != nil {
 			return err
 		}
 		now := t.takeSample()

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 // trial is one run of a script against one target.
@@ -71,7 +73,7 @@ func (t *trial) showProgress(activity string, total int64, done func() int64) (s
 func (t *trial) wait(ctx context.Context, activity string, d time.Duration) error {
 	start := clock()
 	defer t.showProgress(activity, int64(d), func() int64 { return int64(clock() - start) })()
-	return sleep(ctx, d)
+	return routine.Sleep(ctx, d)
 }
 
 // publishAll runs a load that has a total.

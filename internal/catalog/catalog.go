@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -23,12 +24,12 @@ type Catalog struct {
 	store   *store.Store
 	writing sync.Mutex
 	entries atomic.Pointer[map[string]*entry]
-	stale   chan struct{}
+	stale   routine.Signal
 }
 
 // Load reads the catalog. Schemas are compiled when they are first used.
 func Load(ctx context.Context, st *store.Store) (*Catalog, error) {
-	c := &Catalog{store: st, stale: make(chan struct{}, 1)}
+	c := &Catalog{store: st, stale: routine.NewSignal()}
 	return c, c.reload(ctx)
 }
 
@@ -48,10 +49,7 @@ func (c *Catalog) reload(ctx context.Context) error {
 // Hear is the store's listener.
 func (c *Catalog) Hear(changes *store.Changes) {
 	if changes.CatalogStale || changes.Uncertain {
-		select {
-		case c.stale <- struct{}{}:
-		default:
-		}
+		c.stale.Raise()
 	}
 }
 

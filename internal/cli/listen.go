@@ -15,6 +15,7 @@ import (
 
 	"github.com/doorbellhq/doorbell/client"
 	"github.com/doorbellhq/doorbell/internal/egress"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 	"github.com/doorbellhq/doorbell/signature"
@@ -150,10 +151,8 @@ func (c *listenCommand) forward(ctx context.Context, sender *send.Sender, m send
 			}
 		}
 		failure = result.Error
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := routine.Sleep(ctx, time.Second); err != nil {
+			return err
 		}
 	}
 }

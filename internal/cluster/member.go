@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/dispatch"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -98,9 +99,7 @@ func (m *Member) keepBeating(ctx context.Context) {
 		if m.leaving.Load() || unsettled(m.roster.Load().Nodes, m.Store.NodeID()) {
 			wait = quickBeat
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if routine.Sleep(ctx, wait) != nil {
 			return
 		}
 		switch err := m.beat(ctx); {

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const (
@@ -40,10 +42,8 @@ func (c *chores) work() {
 			continue
 		}
 		slog.Warn("a lane cannot reach the database, and will try again", "error", err)
-		select {
-		case <-time.After(chorePause):
+		if routine.Sleep(c.ctx, chorePause) == nil {
 			c.add(chore)
-		case <-c.ctx.Done():
 		}
 	}
 }

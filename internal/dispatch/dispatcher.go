@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/lane"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -41,7 +42,7 @@ type Dispatcher struct {
 	idleWorkers atomic.Int32
 	reads       chores
 	writes      chores
-	sweepNow    chan struct{}
+	sweepNow    routine.Signal
 }
 
 // New returns a dispatcher that takes what [Dispatcher.Apply] hands it.
@@ -50,7 +51,7 @@ func New(ctx context.Context, config lane.Config, st *store.Store, sender *send.
 	if err != nil {
 		return nil, err
 	}
-	d := &Dispatcher{store: st, sender: sender, handOver: make(chan *lane.Flight), sweepNow: make(chan struct{}, 1), serving: &webhook.Shards{}}
+	d := &Dispatcher{store: st, sender: sender, handOver: make(chan *lane.Flight), sweepNow: routine.NewSignal(), serving: &webhook.Shards{}}
 	d.ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.reads, d.writes = chores{ctx: d.ctx, workers: &d.background}, chores{ctx: d.ctx, workers: &d.background}
 	d.scheduler = lane.New(config, effects{d})

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -18,10 +19,7 @@ func (d *Dispatcher) sweepSoon(shards webhook.Shards) {
 	for shard, wanted := range shards {
 		if wanted {
 			d.unswept[shard] = true
-			select {
-			case d.sweepNow <- struct{}{}:
-			default:
-			}
+			d.sweepNow.Raise()
 		}
 	}
 }
@@ -58,10 +56,7 @@ func (d *Dispatcher) sweepAlways() {
 			slog.Warn("cannot read the queue, and will try again", "error", err)
 		}
 		if failing = err != nil; failing {
-			select {
-			case <-time.After(chorePause):
-			case <-d.ctx.Done():
-			}
+			routine.Pause(d.ctx, chorePause)
 			wait = 0
 		}
 	}

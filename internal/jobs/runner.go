@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -18,18 +19,15 @@ const pollEvery = 10 * time.Second
 // Runner takes all running jobs forward in turn, so that a long one holds up no other.
 type Runner struct {
 	store *store.Store
-	wake  chan struct{}
+	wake  routine.Signal
 }
 
 // New returns a runner.
-func New(st *store.Store) *Runner { return &Runner{st, make(chan struct{}, 1)} }
+func New(st *store.Store) *Runner { return &Runner{st, routine.NewSignal()} }
 
 // Wake says that there may be a new job.
 func (r *Runner) Wake() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Raise()
 }
 
 // Run works until ctx ends. What it leaves is resumed at the next start.

@@ -2,10 +2,10 @@ package jobs
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 )
 
@@ -20,24 +20,9 @@ func Tidy(ctx context.Context, st *store.Store, retention time.Duration, archive
 	// These cannot wait for an archive, which may take hours.
 	var tending sync.WaitGroup
 	defer tending.Wait()
-	tending.Go(func() { repeat(ctx, tendEvery, "cannot tend the tables, and will try again", upkeep.Tend) })
+	tending.Go(func() { routine.Repeat(ctx, tendEvery, "cannot tend the tables, and will try again", upkeep.Tend) })
 	tending.Go(func() {
-		repeat(ctx, every, "cannot remove old idempotency keys, and will try again", st.ForgetIdempotencyKeys)
+		routine.Repeat(ctx, every, "cannot remove old idempotency keys, and will try again", st.ForgetIdempotencyKeys)
 	})
-	repeat(ctx, every, "cannot remove old history, and will try again", upkeep.Retire)
-}
-
-// repeat warns once of each run of failures.
-func repeat(ctx context.Context, every time.Duration, warning string, work func(context.Context, time.Time) error) {
-	for failing := false; ctx.Err() == nil; {
-		err := work(ctx, time.Now())
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn(warning, "error", err)
-		}
-		failing = err != nil
-		select {
-		case <-time.After(every):
-		case <-ctx.Done():
-		}
-	}
+	routine.Repeat(ctx, every, "cannot remove old history, and will try again", upkeep.Retire)
 }

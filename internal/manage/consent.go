@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/send"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -164,10 +165,7 @@ func (s *Service) KeepAsking(ctx context.Context) {
 				<-room
 			})
 		}
-		select {
-		case <-time.After(askEvery):
-		case <-ctx.Done():
-		}
+		routine.Pause(ctx, askEvery)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/source"
 	"github.com/doorbellhq/doorbell/internal/store"
 )
@@ -42,10 +43,7 @@ func (s *Session) Status(ctx context.Context) (status Status, err error) {
 // spread holds a call's answer until its change has had time to reach every other node.
 func (s *Service) spread(ctx context.Context, takes time.Duration) {
 	if s.Store.HasPeers() {
-		select {
-		case <-time.After(takes):
-		case <-ctx.Done():
-		}
+		routine.Pause(ctx, takes)
 	}
 }
 

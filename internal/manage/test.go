@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -63,10 +64,8 @@ func (s *Session) sample(ep *webhook.Endpoint, eventType string) *webhook.Event 
 // awaitAttempt asks the store, so it does not matter who sends.
 func (s *Session) awaitAttempt(ctx context.Context, event string) (Attempt, error) {
 	for start := time.Now(); time.Since(start) < testPatience; {
-		select {
-		case <-time.After(min(time.Millisecond+time.Since(start)/4, 200*time.Millisecond)):
-		case <-ctx.Done():
-			return Attempt{}, ctx.Err()
+		if err := routine.Sleep(ctx, min(time.Millisecond+time.Since(start)/4, 200*time.Millisecond)); err != nil {
+			return Attempt{}, err
 		}
 		attempts, err := s.Attempts(ctx, HistoryQuery{Event: event}, store.Page{Limit: 1})
 		if err != nil {

@@ -4,12 +4,12 @@ package notify
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/doorbellhq/doorbell/internal/publish"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -33,19 +33,12 @@ type Notifier struct {
 func (n *Notifier) Run(ctx context.Context) { poll(ctx, "notices", n.TellDue) }
 
 func poll(ctx context.Context, what string, work func(context.Context, time.Time) (more bool, err error)) {
-	for failing := false; ctx.Err() == nil; {
-		more, err := work(ctx, time.Now())
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("cannot send "+what+", and will try again", "error", err)
+	routine.Repeat(ctx, pollEvery, "cannot send "+what+", and will try again", func(ctx context.Context, _ time.Time) (err error) {
+		for more := true; more && err == nil; {
+			more, err = work(ctx, time.Now())
 		}
-		if failing = err != nil; more && !failing {
-			continue
-		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
-		}
-	}
+		return err
+	})
 }
 
 // TellDue sends some of the notices that are due.

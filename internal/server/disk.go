@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -109,16 +110,5 @@ func (d *diskFloor) look(ctx context.Context) error {
 }
 
 func (d *diskFloor) watch(ctx context.Context) {
-	for failing := false; ; {
-		select {
-		case <-time.After(lookEvery):
-		case <-ctx.Done():
-			return
-		}
-		err := d.look(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("cannot see how full the disk is", "error", err)
-		}
-		failing = err != nil
-	}
+	routine.Repeat(ctx, lookEvery, "cannot see how full the disk is", func(ctx context.Context, _ time.Time) error { return d.look(ctx) })
 }

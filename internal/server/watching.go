@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/metrics"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/stats"
 	"github.com/doorbellhq/doorbell/internal/tracing"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -37,13 +38,8 @@ func (s *Server) startMetrics(ctx context.Context, charts *stats.Recorder) (func
 		s.dispatcher.Observers = append(s.dispatcher.Observers, s.metrics.Attempted)
 	}
 	return func(ctx context.Context) {
-		for {
-			select {
-			case <-time.After(measureDiskEvery):
-				s.measureDisk(ctx)
-			case <-ctx.Done():
-				return
-			}
+		for routine.Sleep(ctx, measureDiskEvery) == nil {
+			s.measureDisk(ctx)
 		}
 	}, s.serveMetrics(ctx)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const confirmEvery = time.Second
@@ -55,7 +57,7 @@ func (o *Outbox) replicate(ctx context.Context) (err error) {
 	if sqlState(err) == "55006" {
 		_ = s.conn.Close(ctx)
 		o.measureSlot(ctx, s.slot)
-		sleep(ctx, 2*time.Second)
+		routine.Pause(ctx, 2*time.Second)
 		return nil
 	}
 	if err == nil {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/doorbellhq/doorbell/internal/publish"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -66,7 +67,7 @@ func (k *Kafka) Run(ctx context.Context, publisher *publish.Publisher) {
 	for ctx.Err() == nil {
 		err := k.relayBatch(ctx, client, publisher)
 		if k.report(ctx, err); err != nil {
-			sleep(ctx, retryPause)
+			routine.Pause(ctx, retryPause)
 		}
 	}
 }
@@ -101,7 +102,7 @@ func (k *Kafka) relayBatch(ctx context.Context, client *kgo.Client, publisher *p
 	// The client will not bring these again, so they are kept until they are stored.
 	for err := k.publishRecords(ctx, publisher, records); err != nil; err = k.publishRecords(ctx, publisher, records) {
 		k.report(ctx, err)
-		if sleep(ctx, retryPause); ctx.Err() != nil {
+		if routine.Pause(ctx, retryPause); ctx.Err() != nil {
 			return err
 		}
 	}

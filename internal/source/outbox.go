@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/doorbellhq/doorbell/internal/publish"
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const (
@@ -95,7 +96,7 @@ func (o *Outbox) Run(ctx context.Context, publisher *publish.Publisher) {
 			err = fmt.Errorf(`%w: create it with "doorbell outbox schema | psql"`, err)
 		}
 		o.report(ctx, err)
-		sleep(ctx, retryPause)
+		routine.Pause(ctx, retryPause)
 	}
 }
 
@@ -109,9 +110,9 @@ func (o *Outbox) poll(ctx context.Context) error {
 		o.report(ctx, nil)
 		slots.Do(func() { o.dropIdleSlot(ctx) })
 		if read == 0 {
-			sleep(ctx, idlePoll)
+			routine.Pause(ctx, idlePoll)
 		} else if !full {
-			sleep(ctx, busyPoll)
+			routine.Pause(ctx, busyPoll)
 		}
 	}
 	return nil

@@ -110,10 +110,3 @@ func rejected(r *publish.Request) bool {
 	refusal, ok := errors.AsType[*webhook.Error](r.Err)
 	return ok && refusal.Code.Status() < http.StatusInternalServerError
 }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

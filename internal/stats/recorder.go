@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -76,22 +77,16 @@ func (r *Recorder) Apply(changes *store.Changes) {
 
 // Run stores the sums until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	for forgot, failing := time.Now(), false; ctx.Err() == nil; {
+	forgot := time.Now()
+	routine.Repeat(ctx, flushEvery, "the charts will have a gap", func(ctx context.Context, now time.Time) error {
 		err := r.Flush(ctx)
-		if now := time.Now(); now.Sub(forgot) > forgetEvery {
+		if now.Sub(forgot) > forgetEvery {
 			for span, life := range kept {
 				forgot, err = now, errors.Join(err, r.store.ForgetRollups(ctx, span, now.Add(-life)))
 			}
 		}
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("the charts will have a gap", "error", err)
-		}
-		failing = err != nil
-		select {
-		case <-time.After(flushEvery):
-		case <-ctx.Done():
-		}
-	}
+		return err
+	})
 	r.flushLast(ctx)
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 const (
@@ -87,7 +89,7 @@ func (c *checkpointer) truncate(ctx context.Context) error {
 		if complete {
 			return nil
 		}
-		if sleep(ctx, 100*time.Millisecond); ctx.Err() != nil {
+		if routine.Pause(ctx, 100*time.Millisecond); ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -73,7 +74,7 @@ func (w *writer) transact(fn func(*change) error) error {
 	switch {
 	case err == nil:
 		if w.lastNews != lastNews {
-			w.newsWritten.raise()
+			w.newsWritten.Raise()
 		}
 		for _, account := range c.Accounts {
 			w.store.accounts.put(account)
@@ -114,7 +115,7 @@ func (w *writer) commit(b batch) {
 			p.finish(p.Err)
 		}
 		if b.size() == 0 && w.turns.overdue == 0 {
-			sleep(w.ctx, busyPause)
+			routine.Pause(w.ctx, busyPause)
 		}
 	case gaveWay(err) && !b.waits:
 		w.putBack(b)
@@ -181,5 +182,5 @@ func (w *writer) retryLater(b batch, err error) {
 		waiting = w.publications.take()
 	}
 	w.mu.Unlock()
-	sleep(w.ctx, failurePause)
+	routine.Pause(w.ctx, failurePause)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -31,7 +32,7 @@ const (
 // Follow tells the listener of other nodes' commits, and them of ours, until ctx
 // ends. Notifications only make it quicker, and a pooler passes none on.
 func (s *Store) Follow(ctx context.Context) {
-	rung := make(signal, 1)
+	rung := routine.NewSignal()
 	var beside sync.WaitGroup
 	defer beside.Wait()
 	if !s.postgres.pooled {
@@ -39,7 +40,7 @@ func (s *Store) Follow(ctx context.Context) {
 		beside.Go(func() {
 			for ctx.Err() == nil {
 				s.listen(ctx, rung)
-				sleep(ctx, time.Second)
+				routine.Pause(ctx, time.Second)
 			}
 		})
 	}
@@ -52,7 +53,7 @@ func (s *Store) Follow(ctx context.Context) {
 		if full {
 			continue
 		}
-		sleep(ctx, quickestPoll)
+		routine.Pause(ctx, quickestPoll)
 		select {
 		case <-rung:
 		case <-time.After(wait - quickestPoll):
@@ -71,14 +72,14 @@ func (s *Store) ring(ctx context.Context) {
 		ringing, cancel := context.WithTimeout(ctx, writeTimeout)
 		_, _ = s.postgres.readers.Exec(ringing, "SELECT pg_notify($1, $2)", newsChannel, s.nodeName()) // polling makes up for a failure
 		cancel()
-		sleep(ctx, ringGap)
+		routine.Pause(ctx, ringGap)
 	}
 }
 
 func (s *Store) nodeName() string { return strconv.FormatInt(int64(s.node), 10) }
 
 // listen returns when its connection fails.
-func (s *Store) listen(ctx context.Context, rung signal) {
+func (s *Store) listen(ctx context.Context, rung routine.Signal) {
 	conn, err := pgx.ConnectConfig(ctx, s.postgres.readers.Config().ConnConfig)
 	if err != nil {
 		return
@@ -93,7 +94,7 @@ func (s *Store) listen(ctx context.Context, rung signal) {
 			return
 		}
 		if notification.Payload != s.nodeName() {
-			rung.raise()
+			rung.Raise()
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 // errInUse means that upkeep could not have its locks, and should come back later.
@@ -41,7 +43,7 @@ func (e *postgresEngine) exclusively(ctx context.Context, tables []string, limit
 		if !gaveWay(err) {
 			return err
 		}
-		sleep(ctx, 2*wait)
+		routine.Pause(ctx, 2*wait)
 	}
 	return errInUse
 }

@@ -67,7 +67,7 @@ func (s *Store) Publish(publications []*Publication) {
 		}
 	}
 	w.mu.Unlock()
-	w.wake.raise()
+	w.wake.Raise()
 	waiter.Wait()
 }
 

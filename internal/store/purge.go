@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -37,7 +38,7 @@ func (s *Store) Purge(ctx context.Context, before time.Time, archive Archiver) e
 
 // giveTurn rests after a write. Another process's writer polls for SQLite's lock, and must find it free.
 func giveTurn(ctx context.Context, began time.Time) {
-	sleep(ctx, min(2*time.Since(began), 200*time.Millisecond))
+	routine.Pause(ctx, min(2*time.Since(began), 200*time.Millisecond))
 }
 
 // stretch is the stamps above after, up to and including last.

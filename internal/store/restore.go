@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/routine"
 )
 
 // maxSequenceRate is more numbers than an endpoint can draw in a millisecond. A restored
@@ -68,6 +70,6 @@ func (s *Store) noticeRestore(ctx context.Context) error {
 		if !errors.Is(err, errNodesRun) {
 			return err
 		}
-		sleep(ctx, LeaseLife) // a dump holds the leases of its moment
+		routine.Pause(ctx, LeaseLife) // a dump holds the leases of its moment
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -31,13 +32,13 @@ type writer struct {
 	store   *Store
 	ctx     context.Context
 	abandon context.CancelFunc
-	wake    signal
+	wake    routine.Signal
 	done    chan struct{}
 	failing atomic.Bool
 
 	turns       turns
 	lastNews    int64
-	newsWritten signal
+	newsWritten routine.Signal
 
 	mu           sync.Mutex
 	listener     Listener
@@ -58,7 +59,7 @@ type task struct {
 }
 
 func startWriter(s *Store) *writer {
-	w := &writer{store: s, wake: make(signal, 1), newsWritten: make(signal, 1), done: make(chan struct{}), listener: func(*Changes) {}}
+	w := &writer{store: s, wake: routine.NewSignal(), newsWritten: routine.NewSignal(), done: make(chan struct{}), listener: func(*Changes) {}}
 	w.ctx, w.abandon = context.WithCancel(context.Background())
 	go w.run()
 	return w
@@ -81,7 +82,7 @@ func (s *Store) Record(outcome *webhook.Outcome) {
 	first := len(w.outcomes) == 1
 	w.mu.Unlock()
 	if first || urgent {
-		w.wake.raise()
+		w.wake.Raise()
 	}
 }
 
@@ -97,7 +98,7 @@ func (s *Store) SaveCondition(endpoint webhook.ID, condition webhook.Condition, 
 		w.notices = append(w.notices, *notice)
 	}
 	w.mu.Unlock()
-	w.wake.raise()
+	w.wake.Raise()
 }
 
 // write runs fn in a transaction of its own, again if another node was in its way.
@@ -108,7 +109,7 @@ func (s *Store) write(ctx context.Context, fn func(*change) error) error {
 	for collisions := 0; ; {
 		switch err := s.writer.await(&task{ctx, fn, make(chan error, 1)}); {
 		case gaveWay(err):
-			sleep(ctx, rand.N(failurePause))
+			routine.Pause(ctx, rand.N(failurePause))
 		case sqlState(err) == "23505" && collisions < 3: // both drew the same id
 			collisions++
 		default:
@@ -128,25 +129,8 @@ func (w *writer) await(t *task) error {
 		w.tasks = append(w.tasks, t)
 	}
 	w.mu.Unlock()
-	w.wake.raise()
+	w.wake.Raise()
 	return <-t.done
-}
-
-// signal wakes whoever waits on it, once for however many times it was raised.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
 
 func (w *writer) run() {
@@ -227,7 +211,7 @@ func (w *writer) stop(ctx context.Context) error {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
-	w.wake.raise()
+	w.wake.Raise()
 	<-w.done
 	if lost := len(w.outcomes); lost > 0 {
 		return fmt.Errorf("%d outcomes could not be stored; their deliveries will be sent again", lost)
