@@ -252,9 +252,17 @@ func TestTheSlotKeepsNoLogThatIsNotNeeded(t *testing.T) {
 		return s.count("SELECT (confirmed_flush_lsn - '0/0')::bigint FROM pg_replication_slots") >= written
 	})
 
+	var publication string
+	check(t, s.QueryRow("SELECT pubname FROM pg_publication").Scan(&publication))
+	s.run("ALTER PUBLICATION " + publication + " ADD TABLE busy; INSERT INTO busy VALUES (1)")
+
 	// The log alone has a row that its own transaction removes.
 	s.run("BEGIN; INSERT INTO doorbell_outbox (account, type, data) VALUES ('a', 't', '1'); DELETE FROM doorbell_outbox; COMMIT")
 	awaitCount(t, "events", 1, func() []string { return eventIDs(n.client, "") })
+
+	if source := get[api.Status](n.client, "/v1/status").Sources[0]; source.Rejected != 0 || source.Error != nil {
+		t.Errorf("%+v", source)
+	}
 
 	n.config.OutboxMode = "poll"
 	n.restart()

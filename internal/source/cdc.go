@@ -24,7 +24,7 @@ type stream struct {
 	slot    string
 	conn    *pgconn.PgConn
 	types   *pgtype.Map
-	columns []*pglogrepl.RelationMessageColumn
+	tables map[uint32]columns // the outbox, or its partitions
 
 	rows          []*row
 	bytes         int
@@ -36,9 +36,15 @@ type stream struct {
 	drainAt time.Time
 }
 
+type columns []*pglogrepl.RelationMessageColumn
+
+func (c columns) find(name string) int {
+	return slices.IndexFunc(c, func(column *pglogrepl.RelationMessageColumn) bool { return column.Name == name })
+}
+
 // replicate returns nil if another node has the slot.
 func (o *Outbox) replicate(ctx context.Context) (err error) {
-	s := &stream{Outbox: o, types: pgtype.NewMap(), heardAt: time.Now()}
+	s := &stream{Outbox: o, types: pgtype.NewMap(), tables: map[uint32]columns{}, heardAt: time.Now()}
 	if s.slot, err = o.prepareSlot(ctx); err != nil {
 		return err
 	}
@@ -183,15 +189,22 @@ func (s *stream) takeChange(data []byte) error {
 	change, err := pglogrepl.Parse(record.WALData)
 	switch change := change.(type) {
 	case *pglogrepl.RelationMessage:
-		s.columns = change.Columns
+		// Someone may have added another table to the publication.
+		if all := columns(change.Columns); min(all.find("token"), all.find("error"), all.find("data")) >= 0 {
+			s.tables[change.RelationID] = all
+		} else {
+			delete(s.tables, change.RelationID)
+		}
 	case *pglogrepl.BeginMessage:
 		s.inTransaction = true
 	case *pglogrepl.CommitMessage:
 		s.inTransaction, s.seen = false, max(s.seen, change.TransactionEndLSN)
 	case *pglogrepl.InsertMessage:
-		return s.takeRow(change.Tuple)
+		if table := s.tables[change.RelationID]; table != nil {
+			return s.takeRow(table, change.Tuple)
+		}
 	case *pglogrepl.UpdateMessage:
-		at := slices.IndexFunc(s.columns, func(column *pglogrepl.RelationMessageColumn) bool { return column.Name == "error" })
+		at := s.tables[change.RelationID].find("error")
 		if at >= 0 && change.NewTuple.Columns[at].DataType == pglogrepl.TupleDataTypeNull {
 			s.drainSoon()
 		}
@@ -199,10 +212,10 @@ func (s *stream) takeChange(data []byte) error {
 	return err
 }
 
-func (s *stream) takeRow(tuple *pglogrepl.TupleData) error {
+func (s *stream) takeRow(table columns, tuple *pglogrepl.TupleData) error {
 	r := &row{}
 	for i, value := range tuple.Columns {
-		column := s.columns[i]
+		column := table[i]
 		if field := r.field(column.Name); field != nil && column.Name != "size" && value.DataType == pglogrepl.TupleDataTypeText {
 			if err := s.types.Scan(column.DataType, pgtype.TextFormatCode, value.Data, field); err != nil {
 				return fmt.Errorf("the outbox's column %s: %w", column.Name, err)
