@@ -2,6 +2,10 @@
 ARGS = -race ./...
 # What `make dist` builds for.
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# The size of `make chaos`.
+SEED = 1
+KILLS = 200
+EVENTS = 5000000
 
 # Pinned here so that the linter's dependencies stay out of go.mod.
 LINT_VERSION := v2.15.0
@@ -9,7 +13,7 @@ LINT := .bin/$(LINT_VERSION)/golangci-lint
 
 export PATH := $(PATH):$(CURDIR)/.bin
 
-.PHONY: build dist test typescript install-test reference lint
+.PHONY: build dist test chaos typescript install-test reference lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o doorbell ./cmd/doorbell
@@ -21,6 +25,10 @@ dist:
 test:
 	.ci/need chromium curl python3 node:nodejs promtool:prometheus
 	CI=true .ci/with-postgres go test $(ARGS)
+
+# The long campaign of faults, without the race detector. `make test` runs a short one.
+chaos:
+	.ci/with-postgres go test -count 1 -timeout 0 -v ./internal/chaos -seed $(SEED) -kills $(KILLS) -events $(EVENTS)
 
 typescript:
 	.ci/need node:nodejs npm
