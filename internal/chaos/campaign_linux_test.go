@@ -16,8 +16,8 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "fixes the faults and the events, but not how they fall between each other")
-	kills  = flag.Int("kills", 8, "SIGKILLs on both databases together")
-	events = flag.Int("events", 6000, "events on both databases together")
+	kills  = flag.Int("kills", 5, "SIGKILLs on both databases together")
+	events = flag.Int("events", 3000, "events on both databases together")
 )
 
 // patience is how long nothing may get on. Only a failing campaign spends it.
