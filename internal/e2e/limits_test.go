@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/doorbellhq/doorbell/internal/api"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -108,4 +109,20 @@ func TestTheLimitOnHeadersFromBothSides(t *testing.T) {
 			t.Errorf("%d bytes: %v; want %d", size, reply, want)
 		}
 	}
+}
+
+func TestAPageEndsOnceItHolds16MiB(t *testing.T) {
+	onBoth(t, func(t *testing.T, in *installation) {
+		n := in.start()
+		for range 17 {
+			n.publish("a", "t", `"`+strings.Repeat("x", 1<<20-2)+`"`)
+		}
+		first := get[api.List[struct{}]](n.client, "/v1/events?account=a")
+		if len(first.Data) != 16 || !first.HasMore {
+			t.Fatalf("the first page has %d events; has_more is %v", len(first.Data), first.HasMore)
+		}
+		if rest := get[api.List[struct{}]](n.client, "/v1/events?account=a&cursor="+*first.NextCursor); len(rest.Data) != 1 || rest.HasMore {
+			t.Errorf("the second page has %d events; has_more is %v", len(rest.Data), rest.HasMore)
+		}
+	})
 }
