@@ -14,7 +14,7 @@ import (
 const (
 	plainAccounts   = 24
 	orderedAccounts = 4
-	orderingKeys    = 8
+	orderingKeys    = 2
 )
 
 // account has events that are numbered from 0, in their data and their idempotency keys.
@@ -72,7 +72,7 @@ func (c *campaign) subscribe(healthyURL string, hostileURL func(*hostility) stri
 		a.followed = i < 2
 	}
 	for i := range orderedAccounts {
-		a := open(fmt.Sprint("ordered-", i), 2)
+		a := open(fmt.Sprint("ordered-", i), 6)
 		addHealthy(a, []string{"key", "endpoint"}[i%2])
 		a.followed = true
 	}
@@ -117,7 +117,11 @@ func (c *campaign) sight(to *target, number int, id string, sequence int32) (acc
 		c.complain("%s came to %s as number %d, and then as %d", id, to.id, s.sequence, sequence)
 	}
 	// A few are refused once, so that retries meet the faults too, and order is put to the test.
-	if s.sequence = sequence; number%499 == 7 && !s.refused {
+	oneIn := 499
+	if to.ordering != "none" {
+		oneIn = 19
+	}
+	if s.sequence = sequence; number%oneIn == 7 && !s.refused {
 		s.refused = true
 		return false
 	}
