@@ -151,7 +151,8 @@ func TestNamesExist(t *testing.T) {
 	t.Run("settings", func(t *testing.T) {
 		var files string
 		check(t, filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() && path != ".env" && filepath.Ext(path) != ".go" {
+			// Packaging runs other programs, with flags of their own.
+			if err == nil && !entry.IsDir() && path != ".env" && filepath.Ext(path) != ".go" && path != "dist" && filepath.Dir(path) != "debian" {
 				files += read(t, path)
 			}
 			return err

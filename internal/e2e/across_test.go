@@ -163,14 +163,16 @@ func TestRolesAndStatus(t *testing.T) {
 	r, front := newReceiver(t, nil), in.start(withRoles("api"))
 	front.subscribe("a", r, nil)
 	front.publish("a", "t", "1")
-	status := func(args ...string) string {
+	status := func(code int, args ...string) string {
 		cmd := command(t, append([]string{"status"}, args...)...)
 		cmd.Env = append(cmd.Env, "DOORBELL_API_KEY="+adminKey, "DOORBELL_ENCRYPTION_KEY="+encryptionKey)
-		output, err := cmd.CombinedOutput()
-		check(t, err)
+		output, _ := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != code {
+			t.Errorf("status ended with %v", cmd.ProcessState)
+		}
 		return string(output)
 	}
-	if said := status("--database", in.Database); len(r.got()) > 0 || !strings.Contains(said, "Waiting deliveries: 1.") || !strings.Contains(said, "256 of 256 shards have no node") {
+	if said := status(1, "--database", in.Database); len(r.got()) > 0 || !strings.Contains(said, "Waiting deliveries: 1.") || !strings.Contains(said, "256 of 256 shards have no node") {
 		t.Errorf("%d requests without a sender; status says:\n%s", len(r.got()), said)
 	}
 
@@ -178,7 +180,7 @@ func TestRolesAndStatus(t *testing.T) {
 	r.await(1)
 	awaitReady(sender.client)
 	sender.call("GET", "/v1/events", nil).refused(404, webhook.CodeNotFound, "")
-	if said := status("--url", front.url); !strings.Contains(said, "sender  active, leader  256") {
+	if said := status(0, "--url", front.url); !strings.Contains(said, "sender  active, leader  256") {
 		t.Errorf("status says:\n%s", said)
 	}
 	front.enterConsole().open("/console/nodes", 200).says("runs jobs", "256")

@@ -150,8 +150,9 @@ func (w *writer) putBack(b batch) {
 	w.outcomes, w.notices = append(w.outcomes, b.outcomes...), append(b.notices, w.notices...)
 	w.urgent = w.urgent || slices.ContainsFunc(b.outcomes, needsLock)
 	if b.conditions != nil {
-		maps.Copy(b.conditions, w.conditions) // which are newer
-		w.conditions = b.conditions
+		merged := maps.Clone(b.conditions)
+		maps.Copy(merged, w.conditions) // which are newer
+		w.conditions = merged
 	}
 	for _, p := range slices.Backward(b.publications) {
 		w.publications.putBack(p)

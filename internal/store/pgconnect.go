@@ -68,7 +68,6 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 	if e.lease, err = pgxpool.NewWithConfig(ctx, writer.Copy()); err != nil {
 		return nil, err
 	}
-	writer.ConnConfig.DialFunc = promptly(conn.DialFunc)
 	e.writer, err = pgxpool.NewWithConfig(ctx, writer)
 	return e, err
 }

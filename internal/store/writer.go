@@ -140,7 +140,8 @@ func (w *writer) run() {
 	for {
 		b, t, deferred, closed := w.take(lingered)
 		lingered = false
-		if b.size() > 0 {
+		busy := b.size() > 0 // the commit may give parts of b back
+		if busy {
 			linger.Stop()
 			lingering = false
 			w.commit(b)
@@ -149,7 +150,7 @@ func (w *writer) run() {
 			t.done <- w.runTask(t)
 		}
 		switch {
-		case b.size() > 0 || t != nil:
+		case busy || t != nil:
 			continue
 		case closed:
 			return
