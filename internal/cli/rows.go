@@ -24,6 +24,8 @@ import (
 const (
 	// An account's rows all go through one lane, which has one batch in flight.
 	rowLanes = 4
+	// Larger batches bring more deliveries at once than go out promptly, which costs the server more for each.
+	rowBatch = 100
 	// rowBytes bounds the rows that have been read and not yet answered.
 	rowBytes = 32 << 20
 )
@@ -161,7 +163,7 @@ func (r *rowRun) send(ctx context.Context, lane <-chan row) error {
 			return nil
 		}
 		size := rows[0].size
-		for len(lane) > 0 && len(rows) < publish.MaxBatchEvents && size < batchBytes {
+		for len(lane) > 0 && len(rows) < rowBatch && size < batchBytes {
 			rows = append(rows, <-lane)
 			size += rows[len(rows)-1].size
 		}

@@ -21,9 +21,9 @@ const confirmEvery = time.Second
 // stream is one connection to the outbox's replication slot.
 type stream struct {
 	*Outbox
-	slot    string
-	conn    *pgconn.PgConn
-	types   *pgtype.Map
+	slot   string
+	conn   *pgconn.PgConn
+	types  *pgtype.Map
 	tables map[uint32]columns // the outbox, or its partitions
 
 	rows          []*row

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	batchEvents = 1000
+	// batchEvents fits one commit. More would bring deliveries faster than they go out promptly, which costs more for each.
+	batchEvents = 250
 	batchBytes  = 8 << 20
 	retryPause  = 500 * time.Millisecond
 	// patience is how long the other side may take to answer.
