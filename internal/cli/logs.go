@@ -22,7 +22,7 @@ func (l *logging) startLogging() {
 	if l.LogFormat == "json" {
 		handler = slog.NewJSONHandler(os.Stderr, options)
 	} else if term.IsTerminal(int(os.Stderr.Fd())) {
-		handler = tint.NewHandler(os.Stderr, &tint.Options{Level: l.LogLevel, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""})
+		handler = tint.NewTextHandler(os.Stderr, &tint.Options{Level: l.LogLevel, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""})
 	}
 	slog.SetDefault(slog.New(handler))
 	log.SetOutput(io.Discard) // net/http's client logs what receivers send it
