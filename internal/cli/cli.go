@@ -45,9 +45,13 @@ type commands struct {
 
 // Main runs the command line, and exits on an error.
 func Main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	ctx, cancel := context.WithCancelCause(context.Background())
+	context.AfterFunc(signalled, func() {
+		stop() // first, so that a second signal ends the process at any point of the drain
+		cancel(context.Cause(signalled))
+	})
 
 	dropEmptyVariables()
 	parser := newParser(ctx, &commands{})
