@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -103,10 +105,15 @@ func (t *trial) stopChild() error {
 	return t.child.stop()
 }
 
-func freeAddress(ctx context.Context) (string, error) {
-	listener, err := listenOnLoopback(ctx)
-	if err != nil {
-		return "", err
+// freeAddress looks below the ports that the system hands out, since
+// another program could be given one of those before the child listens.
+func freeAddress(ctx context.Context) (_ string, err error) {
+	for range 100 {
+		var listener net.Listener
+		address := fmt.Sprint("127.0.0.1:", 10_000+mathrand.IntN(10_000))
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address); err == nil {
+			return address, listener.Close()
+		}
 	}
-	return listener.Addr().String(), listener.Close()
+	return "", err
 }
