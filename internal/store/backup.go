@@ -23,11 +23,8 @@ func Backup(ctx context.Context, path, to string) error {
 }
 
 func onFile(ctx context.Context, path, statement string, args ...any) error {
-	db, err := sqlitePool(path)
-	if err != nil {
-		return err
-	}
-	_, err = db.ExecContext(ctx, statement, args...)
+	db := sqlitePool(path, "")
+	_, err := db.ExecContext(ctx, statement, args...)
 	return errors.Join(err, db.Close())
 }
 
@@ -36,13 +33,10 @@ func CheckBackup(ctx context.Context, path string) (at string, _ error) {
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
 		return "", errors.Join(err, errors.New("it is empty"))
 	}
-	db, err := sqlitePool(path)
-	if err != nil {
-		return "", err
-	}
+	db := sqlitePool(path, "")
 	defer func() { _ = db.Close() }()
 	var verdict string
-	err = db.QueryRowContext(ctx, "SELECT quick_check, coalesce((SELECT value FROM installation WHERE name = 'backup'), '') FROM pragma_quick_check").Scan(&verdict, &at)
+	err := db.QueryRowContext(ctx, "SELECT quick_check, coalesce((SELECT value FROM installation WHERE name = 'backup'), '') FROM pragma_quick_check").Scan(&verdict, &at)
 	if err == nil && verdict != "ok" {
 		err = errors.New(verdict)
 	}

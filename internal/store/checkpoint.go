@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,10 +14,10 @@ import (
 )
 
 const (
-	// checkpointPages is how long the write-ahead log grows before it is copied
+	// checkpointSize is how long the write-ahead log grows before it is copied
 	// back. A longer one copies each busy index page less often.
-	checkpointPages = 16_000
-	walSizeLimit    = 128 << 20
+	checkpointSize = 64 << 20
+	walSizeLimit   = 2 * checkpointSize
 )
 
 // checkpointer copies SQLite's write-ahead log into the database beside the
@@ -26,7 +27,8 @@ type checkpointer struct {
 	writing *sync.Mutex
 	due     chan struct{}
 	done    chan struct{}
-	startAt atomic.Int64 // pages in the log
+	startAt atomic.Int64 // a size of the log
+	size    atomic.Int64
 }
 
 func startCheckpointer(ctx context.Context, db *sql.DB, writing *sync.Mutex) (*checkpointer, error) {
@@ -39,16 +41,15 @@ func startCheckpointer(ctx context.Context, db *sql.DB, writing *sync.Mutex) (*c
 		return nil, err
 	}
 	c := &checkpointer{conn: conn, writing: writing, due: make(chan struct{}, 1), done: make(chan struct{})}
-	c.startAt.Store(checkpointPages)
+	c.startAt.Store(checkpointSize)
 	go c.run()
 	return c, nil
 }
 
 // committed starts a checkpoint when the log is long enough.
-func (c *checkpointer) committed(writer querier) {
-	var busy, pages, copied int64
-	_ = writer.query("PRAGMA wal_checkpoint(NOOP)", func(r row) error { return r.Scan(&busy, &pages, &copied) })
-	if startAt := c.startAt.Load(); pages >= startAt && c.startAt.CompareAndSwap(startAt, 1<<62) {
+func (c *checkpointer) committed(size int64) {
+	c.size.Store(size)
+	if startAt := c.startAt.Load(); size >= startAt && c.startAt.CompareAndSwap(startAt, math.MaxInt64) {
 		c.due <- struct{}{}
 	}
 }
@@ -59,23 +60,22 @@ func (c *checkpointer) run() {
 		c.checkpoint("PASSIVE")
 		c.checkpoint("PASSIVE") // what was written during the first
 		c.writing.Lock()
-		restarted, pages := c.checkpoint("RESTART")
-		if restarted {
-			c.startAt.Store(checkpointPages)
+		if c.checkpoint("RESTART") {
+			c.startAt.Store(checkpointSize)
 		} else {
-			c.startAt.Store(pages + checkpointPages/4)
+			c.startAt.Store(c.size.Load() + checkpointSize/4)
 		}
 		c.writing.Unlock()
 	}
 }
 
-func (c *checkpointer) checkpoint(mode string) (complete bool, pages int64) {
-	var busy, copied int64
+func (c *checkpointer) checkpoint(mode string) (complete bool) {
+	var busy, pages, copied int64
 	err := c.conn.QueryRowContext(context.Background(), "PRAGMA wal_checkpoint("+mode+")").Scan(&busy, &pages, &copied)
 	if err != nil {
 		slog.Error("cannot checkpoint the database", "error", err)
 	}
-	return err == nil && busy == 0, pages
+	return err == nil && busy == 0
 }
 
 // truncate empties the log, which is also when the database's file gets shorter.
@@ -84,7 +84,7 @@ func (c *checkpointer) truncate(ctx context.Context) error {
 	for range tries {
 		c.checkpoint("PASSIVE")
 		c.writing.Lock()
-		complete, _ := c.checkpoint("TRUNCATE")
+		complete := c.checkpoint("TRUNCATE")
 		c.writing.Unlock()
 		if complete {
 			return nil

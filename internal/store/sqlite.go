@@ -14,9 +14,16 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/doorbellhq/doorbell/internal/store/walbuffer"
 )
 
 const sqliteReaders = 8
+
+var writerPragmas = []string{
+	"synchronous(FULL)", "fullfsync(1)", "checkpoint_fullfsync(1)",
+	"wal_autocheckpoint(0)", "cache_size(-12288)", "temp_store(MEMORY)", fmt.Sprintf("journal_size_limit(%d)", walSizeLimit),
+}
 
 func init() {
 	_, _ = sqlite.Fdatasync(true) // as durable as fsync, and cheaper where it exists
@@ -27,7 +34,9 @@ type sqliteEngine struct {
 	readers  *sql.DB
 	prepared sync.Map // statement → *sql.Stmt of readers
 
+	upkeep      *sql.DB // for migrations and checkpoints
 	writers     *sql.DB
+	log         *walbuffer.Buffer
 	writing     sync.Mutex // shared with the checkpointer
 	writer      *sqliteTx
 	checkpoints *checkpointer
@@ -42,30 +51,29 @@ func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	e := &sqliteEngine{}
-	if e.writers, err = sqlitePool(path, "auto_vacuum(INCREMENTAL)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
-		"checkpoint_fullfsync(1)", "wal_autocheckpoint(0)", "cache_size(-24576)", "temp_store(MEMORY)",
-		fmt.Sprintf("journal_size_limit(%d)", walSizeLimit)); err != nil {
-		return nil, err
-	}
+	e := &sqliteEngine{log: walbuffer.New()}
+	e.upkeep = sqlitePool(path, "", writerPragmas...)
+	e.writers = sqlitePool(path, e.log.VFS(), writerPragmas...)
+	e.readers = sqlitePool(path, "", "query_only(1)")
 	defer func() {
 		if err != nil {
-			_ = e.writers.Close()
+			_ = e.closePools()
 		}
 	}()
-	if err := migrate(ctx, e.writers, "sqlite", ""); err != nil {
+	// The first holds only for a new file, and only before the second.
+	if _, err := e.upkeep.ExecContext(ctx, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"); err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, e.upkeep, "sqlite", ""); err != nil {
 		return nil, err
 	}
 	conn, err := e.writers.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e.writer = &sqliteTx{conn: conn, prepared: map[string]*sql.Stmt{}, direct: map[string]driver.Stmt{}}
-	if e.checkpoints, err = startCheckpointer(ctx, e.writers, &e.writing); err != nil {
-		return nil, err
-	}
-	if e.readers, err = sqlitePool(path, "query_only(1)"); err != nil {
-		return nil, err
+	e.writer = &sqliteTx{conn: conn, prepared: map[string]*sql.Stmt{}, direct: map[repeated]driver.Stmt{}}
+	if e.checkpoints, err = startCheckpointer(ctx, e.upkeep, &e.writing); err != nil {
+		return nil, errors.Join(err, e.writer.close())
 	}
 	e.readers.SetMaxOpenConns(sqliteReaders)
 	e.readers.SetMaxIdleConns(sqliteReaders)
@@ -73,14 +81,23 @@ func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
 	return e, nil
 }
 
-func sqlitePool(path string, pragmas ...string) (*sql.DB, error) {
+func sqlitePool(path, vfs string, pragmas ...string) *sql.DB {
 	name := (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()
 	options := url.Values{"_pragma": append([]string{"busy_timeout(5000)"}, pragmas...)}
-	return sql.Open("sqlite", "file:"+name+"?"+options.Encode())
+	if vfs != "" {
+		options.Set("vfs", vfs)
+	}
+	db, _ := sql.Open("sqlite", "file:"+name+"?"+options.Encode()) // which opens nothing yet
+	return db
 }
 
 func (e *sqliteEngine) close() error {
-	return errors.Join(e.readers.Close(), e.checkpoints.stop(), e.writer.close(), e.writers.Close())
+	return errors.Join(e.checkpoints.stop(), e.writer.close(), e.closePools())
+}
+
+func (e *sqliteEngine) closePools() error {
+	defer e.log.Close()
+	return errors.Join(e.readers.Close(), e.upkeep.Close(), e.writers.Close())
 }
 
 func (e *sqliteEngine) refused(err error) bool {
@@ -172,13 +189,16 @@ func (e *sqliteEngine) transact(_ context.Context, fn func(tx) error) error {
 		err = fn(t)
 	}
 	if err == nil {
-		_, err = t.exec("COMMIT")
+		err = e.log.Commit(func() error {
+			_, err := t.exec("COMMIT")
+			return err
+		})
 	}
 	if err != nil {
 		t.err = nil
 		_, _ = t.exec("ROLLBACK") // some errors have rolled back already
 		return err
 	}
-	e.checkpoints.committed(t)
+	e.checkpoints.committed(e.log.Size())
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"math/bits"
 	"strconv"
 	"strings"
 )
@@ -12,7 +13,8 @@ import (
 type sqliteTx struct {
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
-	direct   map[string]driver.Stmt
+	direct   map[repeated]driver.Stmt
+	named    []driver.NamedValue
 	err      error
 }
 
@@ -49,29 +51,64 @@ func (t *sqliteTx) apply(stmt *bulk, args []values, changed func(int)) {
 	if t.err != nil || len(args) == 0 {
 		return
 	}
-	t.err = t.conn.Raw(func(conn any) (err error) {
-		prepared := t.direct[stmt.statement]
-		if prepared == nil {
-			if prepared, err = conn.(driver.Conn).Prepare(stmt.statement); err != nil {
-				return err
+	joins := changed == nil && strings.HasPrefix(stmt.statement, "INSERT")
+	t.err = t.conn.Raw(func(conn any) error {
+		for at, rows := 0, 1; at < len(args); at += rows {
+			if joins {
+				rows = min(1<<(bits.Len(uint(len(args)-at))-1), maxJoinedRows)
 			}
-			t.direct[stmt.statement] = prepared
-		}
-		named := make([]driver.NamedValue, len(args[0]))
-		for i, row := range args {
-			for n, value := range row {
-				named[n] = driver.NamedValue{Ordinal: n + 1, Value: value}
-			}
-			result, err := prepared.(driver.StmtExecContext).ExecContext(context.Background(), named)
+			count, err := t.run(conn.(driver.Conn), repeated{stmt, rows}, args[at:at+rows])
 			if err != nil {
 				return err
 			}
-			if n, _ := result.RowsAffected(); n > 0 && changed != nil {
-				changed(i)
+			if count > 0 && changed != nil {
+				changed(at)
 			}
 		}
 		return nil
 	})
+}
+
+// maxJoinedRows share one INSERT, which opens the table and its indexes once.
+const maxJoinedRows = 16
+
+// repeated is a statement for a number of rows, which is a power of two.
+type repeated struct {
+	*bulk
+	rows int
+}
+
+func (r repeated) text() string {
+	if r.rows == 1 {
+		return r.statement
+	}
+	head, rest, _ := strings.Cut(strings.TrimPrefix(r.statement, "INSERT"), "VALUES (")
+	row, tail, _ := strings.Cut(rest, ")")
+	// An error rolls the transaction back, so the statement needs no journal of its own.
+	return "INSERT OR FAIL" + head + "VALUES (" + row + strings.Repeat("), ("+row, r.rows-1) + ")" + tail
+}
+
+func (t *sqliteTx) run(conn driver.Conn, stmt repeated, rows []values) (changed int64, err error) {
+	prepared := t.direct[stmt]
+	if prepared == nil {
+		if prepared, err = conn.Prepare(stmt.text()); err != nil {
+			return 0, err
+		}
+		t.direct[stmt] = prepared
+	}
+	named := t.named[:0]
+	for _, row := range rows {
+		for _, value := range row {
+			named = append(named, driver.NamedValue{Ordinal: len(named) + 1, Value: value})
+		}
+	}
+	t.named = named
+	defer clear(named) // which would keep payloads in memory
+	result, err := prepared.(driver.StmtExecContext).ExecContext(context.Background(), named)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 func (t *sqliteTx) lookup(stmt *bulk, args []values, each func(row) error) {
