@@ -34,6 +34,16 @@ func (s Signal) Raise() {
 	}
 }
 
+// Wait reports whether the signal was raised before ctx ended.
+func (s Signal) Wait(ctx context.Context) bool {
+	select {
+	case <-s:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // Repeat works, with a pause between rounds, until ctx ends. It warns once of each run of failures.
 func Repeat(ctx context.Context, pause time.Duration, warning string, work func(context.Context, time.Time) error) {
 	for failing := false; ctx.Err() == nil; Pause(ctx, pause) {

@@ -67,6 +67,7 @@ type change struct {
 	fences  map[uint8]webhook.Fence // nil where there are no leases
 
 	catalogChanged bool
+	numbered       bool // it has drawn a number for its news
 	heard          bool // it only reads what other nodes have written
 }
 

@@ -21,6 +21,7 @@ var errBusy = webhook.Refuse(webhook.CodeOverloaded, "", "another node keeps the
 // batch is what one group commit holds.
 type batch struct {
 	publications []*Publication
+	lines        []*accountLine // that they were taken from
 	outcomes     []*webhook.Outcome
 	conditions   map[webhook.ID]fencedCondition
 	notices      []webhook.Notice
@@ -62,7 +63,7 @@ func (c *change) writeBatch(b batch) error {
 
 // transact commits what fn writes, and tells the listener.
 func (w *writer) transact(fn func(*change) error) error {
-	c, lastNews := newChange(w.store), w.lastNews
+	c := newChange(w.store)
 	err := w.store.db.transact(w.ctx, func(t tx) error {
 		c.tx = t
 		if err := fn(c); err != nil {
@@ -70,12 +71,11 @@ func (w *writer) transact(fn func(*change) error) error {
 		}
 		return c.finish()
 	})
-	var refusal *webhook.Error
+	_, refused := errors.AsType[*webhook.Error](err)
+	rolledBack := refused || w.store.db.refused(err) || gaveWay(err)
+	c.endNews(rolledBack)
 	switch {
 	case err == nil:
-		if w.lastNews != lastNews {
-			w.newsWritten.Raise()
-		}
 		for _, account := range c.Accounts {
 			w.store.accounts.put(account)
 		}
@@ -87,9 +87,7 @@ func (w *writer) transact(fn func(*change) error) error {
 			c.Took = time.Since(c.now)
 		}
 		w.tell(&c.Changes)
-	case errors.As(err, &refusal), w.store.db.refused(err), gaveWay(err):
-		w.lastNews = lastNews
-	default:
+	case !rolledBack:
 		// The commit may have landed with its answer lost.
 		if !w.failing.Swap(true) {
 			slog.Error("cannot write to the database", "error", err)
@@ -99,22 +97,28 @@ func (w *writer) transact(fn func(*change) error) error {
 	return err
 }
 
-func (w *writer) commit(b batch) {
+// commit answers or puts back all of a batch.
+func (w *writer) commit(b batch, turns *turns) {
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.publications.release(b.lines)
+	}()
 	var held batch
 	err := w.transact(func(c *change) (err error) {
-		if held, err = c.takeTurn(&b, w.turns.overdue); err != nil {
+		if held, err = c.takeTurn(&b, turns.overdue); err != nil {
 			return err
 		}
 		return c.writeBatch(b)
 	})
-	w.turns.next(held, gaveWay(err))
+	turns.next(held, gaveWay(err))
 	w.putBack(held)
 	switch {
 	case err == nil:
 		for _, p := range b.publications {
 			p.finish(p.Err)
 		}
-		if b.size() == 0 && w.turns.overdue == 0 {
+		if b.size() == 0 && turns.overdue == 0 {
 			routine.Pause(w.ctx, busyPause)
 		}
 	case gaveWay(err) && !b.waits:
@@ -124,12 +128,12 @@ func (w *writer) commit(b batch) {
 	case b.size() > 1:
 		// One bad item fails alone.
 		for i := range b.publications {
-			w.commit(batch{publications: b.publications[i : i+1], waits: true})
+			w.commit(batch{publications: b.publications[i : i+1], waits: true}, turns)
 		}
 		for i := range b.outcomes {
-			w.commit(batch{outcomes: b.outcomes[i : i+1], waits: true})
+			w.commit(batch{outcomes: b.outcomes[i : i+1], waits: true}, turns)
 		}
-		w.commit(batch{conditions: b.conditions, notices: b.notices, waits: true})
+		w.commit(batch{conditions: b.conditions, notices: b.notices, waits: true}, turns)
 	default:
 		// An outcome's delivery stays in the queue, and is sent again after a restart.
 		slog.Error("the database refused a write", "error", err)
@@ -158,14 +162,10 @@ func (w *writer) putBack(b batch) {
 		w.publications.putBack(p)
 	}
 	// All that waits behind an overdue event fails too, so that a caller who repeats them keeps their order.
-	var failed []*Publication
 	for _, p := range b.publications {
 		if time.Since(p.arrived) > readTimeout {
-			failed = append(failed, w.publications.drop(p.Account.Key)...)
+			w.publications.fail(w.publications.lines[p.Account.Key], errBusy)
 		}
-	}
-	for _, p := range failed {
-		p.finish(errBusy)
 	}
 }
 
@@ -176,12 +176,10 @@ func (w *writer) retryLater(b batch, err error) {
 	b.publications = nil
 	w.putBack(b)
 	w.mu.Lock()
-	for more := true; more; more = len(waiting) > 0 {
-		for _, p := range waiting {
-			p.finish(err)
-		}
-		waiting = w.publications.take()
+	for _, p := range waiting {
+		p.finish(err)
 	}
+	w.publications.failAll(err)
 	w.mu.Unlock()
 	routine.Pause(w.ctx, failurePause)
 }

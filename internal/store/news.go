@@ -72,6 +72,8 @@ func (c *change) writeNews() error {
 		return nil
 	}
 	body, err := json.Marshal(n)
+	s.writer.numbering.Lock()
+	c.numbered = true
 	s.writer.lastNews++
 	number := s.writer.lastNews
 	c.tx.apply(insertNews, []values{{int64(s.node), number, body}}, nil)
@@ -83,6 +85,20 @@ func (c *change) writeNews() error {
 		c.tx.apply(deleteNews, old, nil)
 	}
 	return err
+}
+
+// endNews lets the next number be drawn, so that news lands in order.
+func (c *change) endNews(rolledBack bool) {
+	if !c.numbered {
+		return
+	}
+	w := c.store.writer
+	defer w.numbering.Unlock()
+	if rolledBack {
+		w.lastNews--
+	} else {
+		w.newsWritten.Raise()
+	}
 }
 
 func (c *change) news(serving *webhook.Shards) *news {

@@ -57,6 +57,7 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 	} else if !strings.Contains(url, "default_query_exec_mode") {
 		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
+	config.AfterConnect = registerColumns
 	writer := config.Copy()
 	writer.MaxConns, writer.MinConns, writer.ConnConfig.RuntimeParams["application_name"] = 1, 0, writerName
 	if !strings.Contains(url, "pool_max_conns") {
@@ -68,6 +69,7 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 	if e.lease, err = pgxpool.NewWithConfig(ctx, writer.Copy()); err != nil {
 		return nil, err
 	}
+	writer.MaxConns = writeConnections
 	e.writer, err = pgxpool.NewWithConfig(ctx, writer)
 	return e, err
 }

@@ -26,7 +26,7 @@ const (
 	writeSettings = plannerSettings + ", " + transactionSettings + ", set_config('statement_timeout', '5s', true), set_config('lock_timeout', '100ms', true)"
 )
 
-// postgresEngine keeps connections apart for the writer and the lease, so that readers cannot starve them.
+// postgresEngine keeps connections apart for writing and the lease, so that readers cannot starve them.
 type postgresEngine struct {
 	readers, writer, lease *pgxpool.Pool
 	schema                 string   // quoted

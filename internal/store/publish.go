@@ -66,6 +66,9 @@ func (s *Store) Publish(publications []*Publication) {
 			p.finish(errOverloaded)
 		}
 	}
+	if w.publications.crowded() {
+		w.beside.crowded.Raise()
+	}
 	w.mu.Unlock()
 	w.wake.Raise()
 	waiter.Wait()

@@ -12,7 +12,7 @@ import (
 // written once, with "?" for their arguments.
 type engine interface {
 	reader(ctx context.Context) reader
-	// transact runs fn in one synced transaction. Only the writer calls it.
+	// transact runs fn in one synced transaction. Only the writer, and what runs beside it, call it.
 	transact(ctx context.Context, fn func(tx) error) error
 	// transactApart is transact for upkeep, which on PostgreSQL runs beside the writer.
 	transactApart(ctx context.Context, fn func(tx) error) error

@@ -1,7 +1,7 @@
 // Package store keeps all that Doorbell knows, in SQLite or PostgreSQL.
 //
-// Every write goes through one writer goroutine, which commits all that waits
-// together and then tells a [Listener] what changed, in commit order.
+// Every write goes through the writer, which commits all that waits together
+// and then tells a [Listener] what changed.
 package store
 
 import (

@@ -3,8 +3,6 @@ package store
 import (
 	"fmt"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // unnest rewrites a statement about one row to take an array for each argument.
@@ -50,28 +48,4 @@ func (e *postgresEngine) unnest(stmt *bulk, sample values) string {
 	}
 	e.unnested.Store(stmt, text)
 	return text
-}
-
-// arrays turns rows into columns.
-func arrays(rows []values) []any {
-	columns := make([]any, len(rows[0]))
-	for i, sample := range rows[0] {
-		switch sample.(type) {
-		case string:
-			columns[i] = column[string](rows, i)
-		case []byte:
-			columns[i] = column[[]byte](rows, i)
-		default:
-			columns[i] = column[int64](rows, i)
-		}
-	}
-	return columns
-}
-
-func column[T any](rows []values, i int) pgtype.FlatArray[T] {
-	cells := make([]T, len(rows))
-	for n, row := range rows {
-		cells[n] = row[i].(T)
-	}
-	return cells
 }

@@ -24,24 +24,28 @@ var (
 	errOverloaded = webhook.Refuse(webhook.CodeOverloaded, "", "too much is waiting to be stored; try again shortly")
 )
 
-// Listener hears of each commit, in order, on the writer's goroutine.
+// Listener hears of one commit at a time, and of each account's in order.
 type Listener func(*Changes)
 
-// writer is the one goroutine that writes.
+// writer is the goroutine that writes, and what waits for it.
 type writer struct {
-	store   *Store
-	ctx     context.Context
-	abandon context.CancelFunc
-	wake    routine.Signal
-	done    chan struct{}
-	failing atomic.Bool
+	store      *Store
+	ctx        context.Context
+	abandon    context.CancelFunc
+	stopBeside func()
+	wake       routine.Signal
+	done       chan struct{}
+	failing    atomic.Bool
 
-	turns       turns
-	lastNews    int64
-	newsWritten routine.Signal
+	betweenTasks sync.Mutex
+	numbering    sync.Mutex // from the drawing of a news number until its commit has ended
+	lastNews     int64
+	newsWritten  routine.Signal
+	telling      sync.Mutex
+	listener     Listener
 
 	mu           sync.Mutex
-	listener     Listener
+	beside       beside
 	publications intake
 	outcomes     []*webhook.Outcome
 	conditions   map[webhook.ID]fencedCondition
@@ -61,28 +65,32 @@ type task struct {
 func startWriter(s *Store) *writer {
 	w := &writer{store: s, wake: routine.NewSignal(), newsWritten: routine.NewSignal(), done: make(chan struct{}), listener: func(*Changes) {}}
 	w.ctx, w.abandon = context.WithCancel(context.Background())
+	w.stopBeside = w.startBeside()
 	go w.run()
 	return w
 }
 
 // Listen sets who hears of commits.
 func (s *Store) Listen(listener Listener) {
-	s.writer.mu.Lock()
-	defer s.writer.mu.Unlock()
+	s.writer.telling.Lock()
+	defer s.writer.telling.Unlock()
 	s.writer.listener = listener
 }
 
 // Record stores an attempt's outcome soon, and keeps trying until it has.
 func (s *Store) Record(outcome *webhook.Outcome) {
 	w := s.writer
-	urgent := needsLock(outcome)
+	urgent, list, wake := needsLock(outcome), &w.outcomes, w.wake
 	w.mu.Lock()
-	w.outcomes = append(w.outcomes, outcome)
+	if w.beside.running && isPlainSuccess(outcome) {
+		list, wake = &w.beside.successes, w.beside.succeeded
+	}
+	*list = append(*list, outcome)
 	w.urgent = w.urgent || urgent
-	first := len(w.outcomes) == 1
+	first := len(*list) == 1
 	w.mu.Unlock()
 	if first || urgent {
-		w.wake.Raise()
+		wake.Raise()
 	}
 }
 
@@ -137,14 +145,16 @@ func (w *writer) run() {
 	defer close(w.done)
 	linger := time.NewTimer(time.Hour)
 	lingering, lingered := false, false
+	var turns turns
 	for {
 		b, t, deferred, closed := w.take(lingered)
 		lingered = false
+		w.tellOfSuccesses()
 		busy := b.size() > 0 // the commit may give parts of b back
 		if busy {
 			linger.Stop()
 			lingering = false
-			w.commit(b)
+			w.commit(b, &turns)
 		}
 		if t != nil {
 			t.done <- w.runTask(t)
@@ -173,7 +183,7 @@ func (w *writer) take(lingered bool) (b batch, t *task, deferred, closed bool) {
 	if len(w.tasks) > 0 {
 		t, w.tasks[0], w.tasks = w.tasks[0], nil, w.tasks[1:]
 	}
-	b.publications = w.publications.take()
+	b.publications, b.lines = w.publications.take()
 	if len(b.publications) == 0 && t == nil && !lingered && !w.urgent && !w.closed && len(w.outcomes) < maxBatchOutcomes {
 		return b, nil, len(w.outcomes)+len(w.conditions) > 0, false
 	}
@@ -191,6 +201,8 @@ func (w *writer) runTask(t *task) error {
 	if err := t.ctx.Err(); err != nil {
 		return err
 	}
+	w.betweenTasks.Lock()
+	defer w.betweenTasks.Unlock()
 	return w.transact(func(c *change) error {
 		if err := t.run(c); err != nil {
 			return err
@@ -200,15 +212,15 @@ func (w *writer) runTask(t *task) error {
 }
 
 func (w *writer) tell(changes *Changes) {
-	w.mu.Lock()
-	listener := w.listener
-	w.mu.Unlock()
-	listener(changes)
+	w.telling.Lock()
+	defer w.telling.Unlock()
+	w.listener(changes)
 }
 
 func (w *writer) stop(ctx context.Context) error {
 	defer w.abandon()
 	defer context.AfterFunc(ctx, w.abandon)()
+	w.stopBeside()
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()

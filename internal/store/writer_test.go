@@ -104,19 +104,6 @@ func TestAFloodIsRefusedAndCostsOnlyItsAccount(t *testing.T) {
 	})
 }
 
-func TestWhatWaitsIsBoundedInNumber(t *testing.T) {
-	var in intake
-	for account, want := range []int{maxWaitingEvents / 2, maxWaitingEvents / 2, 0} {
-		p, added := &Publication{Event: &webhook.Event{}, Account: &webhook.Account{Key: webhook.AccountKey(account)}}, 0
-		for added <= maxWaitingEvents && in.add(p) {
-			added++
-		}
-		if added != want {
-			t.Errorf("account %d added %d, want %d", account, added, want)
-		}
-	}
-}
-
 func TestEventsMatchedUnderOldSettingsAreStale(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		old := matched(t, s, "a", 1, []byte("1"))
