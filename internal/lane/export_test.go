@@ -1,5 +1,7 @@
 package lane
 
+const ManyLanes = manyLanes
+
 // Counters is all that a scheduler keeps count of. It is zero when there is no work.
 type Counters struct {
 	Lanes, Accounts, Hosts, Alarms int

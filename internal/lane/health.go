@@ -48,6 +48,10 @@ type health struct {
 
 func (h *health) failing() bool { return !h.FailingSince.IsZero() }
 
+func (h *health) spotless() bool {
+	return !h.failing() && h.failureRate == 0 && len(h.typeFailures) == 0 && h.RecoveredAt.IsZero() && h.HoldUntil.IsZero()
+}
+
 // hopeless reports whether the present failure may end in disabling.
 func (h *health) hopeless() bool { return h.Down || len(h.Failed) >= breakerEvents }
 

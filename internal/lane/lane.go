@@ -8,7 +8,9 @@ import (
 )
 
 const (
-	idleLife    = time.Minute
+	idleLife = time.Minute
+	// manyLanes is how many may stay for that long with nothing to remember.
+	manyLanes   = 10_000
 	expiryCheck = time.Hour
 	handOverGap = 2 * time.Second
 )
@@ -173,13 +175,21 @@ func (l *lane) tend(now time.Time) {
 		l.save(nil)
 	}
 
-	dropAt := later(l.lastActive.Add(idleLife), l.nextStart)
+	dropAt := later(l.lastActive.Add(l.idleLife()), l.nextStart)
 	if b.empty() && !l.expiring && !l.disabling && disableAt.IsZero() && !dropAt.After(now) {
 		s.drop(l)
 		return
 	}
 	l.wakeAtFirstOf(now, dropAt, disableAt, l.nextExpiry, l.earliestStart(), l.health.nextProbe(), l.health.nextPrompt,
 		b.classes[webhook.ClassHighRetry].dueAt(), b.classes[webhook.ClassNormalRetry].dueAt(), b.classes[webhook.ClassLowRetry].dueAt())
+}
+
+// idleLife is none for a lane among many that a new one would do as well as.
+func (l *lane) idleLife() time.Duration {
+	if len(l.scheduler.lanes) > manyLanes && l.host == nil && !l.wasSlow && l.health.spotless() && l.limit.now == newLimit(l.limit.max).now {
+		return 0
+	}
+	return idleLife
 }
 
 // windDown drops a lane that another node will take up. It sits out a short

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/doorbellhq/doorbell/internal/lane"
 	"github.com/doorbellhq/doorbell/internal/simulate"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -131,6 +132,27 @@ func TestIdleLanesAreDropped(t *testing.T) {
 	r.Run(minute)
 	r.wantIdle()
 	equal(t, "a tick is due", !r.Scheduler().NextTick().IsZero(), false)
+}
+
+func TestAmongManyOnlyLanesThatLearntSomethingStay(t *testing.T) {
+	r := newRig(t)
+	const many = lane.ManyLanes + 500
+	endpoints := make([]*simulate.Endpoint, many)
+	for i := range endpoints {
+		endpoints[i] = r.proven(i+1, accepts)
+	}
+	r.Spread(many, 10*second, func(i int) { endpoints[i].Publish(order) })
+	r.Run(15 * second)
+	equal(t, "lanes", r.Scheduler().Counters().Lanes, lane.ManyLanes)
+
+	last, slow, shaky := endpoints[many-1], r.proven(many+1, acceptsAfter(2*second)), r.proven(many+2, simulate.FailsUntil(16*second, simulate.Reply(500)))
+	for _, e := range []*simulate.Endpoint{last, slow, shaky} {
+		e.Publish(order)
+	}
+	r.Run(15 * second)
+	equal(t, "lanes, with a slow one and one that has failed", r.Scheduler().Counters().Lanes, lane.ManyLanes+2)
+	r.wantAllDelivered(last)
+	r.wantAllDelivered(shaky)
 }
 
 func TestLaneEmptiedBehindItsBreakerIsDropped(t *testing.T) {

@@ -3,9 +3,12 @@
 package stats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +20,7 @@ import (
 
 const (
 	flushEvery  = 5 * time.Second
+	flushStep   = 250 // sums in one transaction
 	lastFlush   = time.Second
 	forgetEvery = 10 * time.Minute
 	finestSpan  = 10 * time.Second // kept for the whole installation only
@@ -120,13 +124,19 @@ func (r *Recorder) storeSums(ctx context.Context) error {
 	r.sums = map[store.Bucket]store.Rollup{}
 	r.mu.Unlock()
 
-	sums := make(map[store.Bucket]store.Rollup, 2*len(fine))
-	for b, sum := range fine {
-		for span := range kept {
-			if span > finestSpan || b.Endpoint.IsZero() {
-				add(sums, bucketAt(time.UnixMilli(b.Start), span, b.Endpoint), sum)
+	byEndpoint := func(a, b store.Bucket) int { return cmp.Compare(a.Endpoint.Stamp, b.Endpoint.Stamp) }
+	for step := range slices.Chunk(slices.SortedFunc(maps.Keys(fine), byEndpoint), flushStep) {
+		sums := map[store.Bucket]store.Rollup{}
+		for _, b := range step {
+			for span := range kept {
+				if span > finestSpan || b.Endpoint.IsZero() {
+					add(sums, bucketAt(time.UnixMilli(b.Start), span, b.Endpoint), fine[b])
+				}
 			}
 		}
+		if err := r.store.AddRollups(ctx, sums); err != nil {
+			return err
+		}
 	}
-	return r.store.AddRollups(ctx, sums)
+	return nil
 }

@@ -10,7 +10,7 @@ import (
 // The cache holds two generations. Each ends when it has this many accounts and
 // endpoints together, or at this age, so that idle ones cost the collector nothing.
 const (
-	cacheGeneration = 100_000
+	cacheGeneration = 200_000
 	cacheAge        = 30 * time.Second
 )
 

@@ -47,7 +47,7 @@ var (
 	deleteRollup = &bulk{statement: "DELETE FROM rollups WHERE span = ? AND start = ? AND endpoint = ?"}
 )
 
-// AddRollups adds to the stored sums, in small steps.
+// AddRollups adds to the stored sums, in one transaction.
 func (s *Store) AddRollups(ctx context.Context, rollups map[Bucket]Rollup) error {
 	args := make([]values, 0, len(rollups))
 	// One order on every node, since they share the installation's rows.
@@ -57,12 +57,7 @@ func (s *Store) AddRollups(ctx context.Context, rollups map[Bucket]Rollup) error
 		r := rollups[b]
 		args = append(args, append(b.key(), int64(b.Endpoint.Account), r.Succeeded, r.Failed, r.Duration.Microseconds(), r.Published, r.Backlog, r.Open))
 	}
-	for step := range slices.Chunk(args, stepRows) {
-		if err := s.applyAll(ctx, upsertRollup, step); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.applyAll(ctx, upsertRollup, args)
 }
 
 func (s *Store) applyAll(ctx context.Context, stmt *bulk, args []values) error {

@@ -23,8 +23,8 @@ type Account struct {
 	Paused  bool
 	Profile Profile
 
-	endpoints   []*Endpoint // by id
-	subscribers map[subscription][]*Endpoint
+	endpoints     []*Endpoint // by id
+	subscriptions []subscription
 }
 
 // StoredKey returns an idempotency key as it is stored, which keeps those from
@@ -40,7 +40,7 @@ func (a *Account) StoredKey(key string) string {
 func (a *Account) WithEndpoints(endpoints []*Endpoint) *Account {
 	next := *a
 	next.endpoints = slices.SortedFunc(slices.Values(endpoints), byID)
-	next.subscribers = indexSubscriptions(next.endpoints)
+	next.subscriptions = indexSubscriptions(next.endpoints)
 	return &next
 }
 

@@ -28,11 +28,18 @@ const (
 	MissFilterError Miss = "filter_error"
 )
 
-// subscription is a channel ("" for all) and a pattern less its "*".
-type subscription struct{ channel, pattern string }
+// subscription is an endpoint's to a channel ("" for all) and a pattern less its "*".
+type subscription struct {
+	channel, pattern string
+	endpoint         *Endpoint
+}
 
-func indexSubscriptions(endpoints []*Endpoint) map[subscription][]*Endpoint {
-	index := map[subscription][]*Endpoint{}
+func byTopic(a, b subscription) int {
+	return cmp.Or(strings.Compare(a.channel, b.channel), strings.Compare(a.pattern, b.pattern))
+}
+
+// indexSubscriptions returns a sorted list: for the usual one or two, a map would be ten times its size.
+func indexSubscriptions(endpoints []*Endpoint) (index []subscription) {
 	for _, ep := range endpoints {
 		channels := ep.Channels
 		if len(channels) == 0 {
@@ -41,11 +48,21 @@ func indexSubscriptions(endpoints []*Endpoint) map[subscription][]*Endpoint {
 		for _, channel := range channels {
 			for _, pattern := range ep.EnabledEvents {
 				prefix, _ := Family(pattern)
-				index[subscription{channel, prefix}] = append(index[subscription{channel, prefix}], ep)
+				index = append(index, subscription{channel, prefix, ep})
 			}
 		}
 	}
+	slices.SortFunc(index, byTopic)
 	return index
+}
+
+func (a *Account) appendSubscribers(to []*Endpoint, channel, pattern string) []*Endpoint {
+	topic := subscription{channel: channel, pattern: pattern}
+	i, _ := slices.BinarySearchFunc(a.subscriptions, topic, byTopic)
+	for ; i < len(a.subscriptions) && byTopic(a.subscriptions[i], topic) == 0; i++ {
+		to = append(to, a.subscriptions[i].endpoint)
+	}
+	return to
 }
 
 // Subject is an event that is being matched. Its data is decoded at most once, and only when needed.
@@ -69,10 +86,10 @@ func (s *Subject) filterInput() *filter.Input {
 // those that subscribe to its type and channels, not by all.
 func (a *Account) Match(e *Subject) (matches []*Endpoint) {
 	collect := func(channel string) {
-		matches = append(append(matches, a.subscribers[subscription{channel, ""}]...), a.subscribers[subscription{channel, e.Type}]...)
+		matches = a.appendSubscribers(a.appendSubscribers(matches, channel, ""), channel, e.Type)
 		for i := range len(e.Type) {
 			if e.Type[i] == '.' {
-				matches = append(matches, a.subscribers[subscription{channel, e.Type[:i+1]}]...)
+				matches = a.appendSubscribers(matches, channel, e.Type[:i+1])
 			}
 		}
 	}
