@@ -2,6 +2,18 @@
 //
 // Every write goes through the writer, which commits all that waits together
 // and then tells a [Listener] what changed.
+//
+// A file's prefix says what it is about:
+//
+//	write_      the way of an event and its outcomes; begin with write_publish.go
+//	db_         what differs between the two databases, and migrations
+//	list_       reading history
+//	job_        big changes, in small steps
+//	retention_  removing and archiving history, and giving space back
+//	cluster_    leases, and news of other nodes
+//	move_       backup, restore, and copying to PostgreSQL
+//
+// The other files are named after their tables.
 package store
 
 import (
