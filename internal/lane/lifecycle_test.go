@@ -145,13 +145,13 @@ func TestAmongManyOnlyLanesThatLearntSomethingStay(t *testing.T) {
 	r.Run(15 * second)
 	equal(t, "lanes", r.Scheduler().Counters().Lanes, lane.ManyLanes)
 
-	last, slow, shaky := endpoints[many-1], r.proven(many+1, acceptsAfter(2*second)), r.proven(many+2, simulate.FailsUntil(16*second, simulate.Reply(500)))
-	for _, e := range []*simulate.Endpoint{last, slow, shaky} {
+	dropped, slow, shaky := endpoints[many-200], r.proven(many+1, acceptsAfter(2*second)), r.proven(many+2, simulate.FailsUntil(16*second, simulate.Reply(500)))
+	for _, e := range []*simulate.Endpoint{dropped, slow, shaky} {
 		e.Publish(order)
 	}
 	r.Run(15 * second)
 	equal(t, "lanes, with a slow one and one that has failed", r.Scheduler().Counters().Lanes, lane.ManyLanes+2)
-	r.wantAllDelivered(last)
+	r.wantAllDelivered(dropped)
 	r.wantAllDelivered(shaky)
 }
 

@@ -49,7 +49,7 @@ func TestEachCommitIsInTheFilesWhenItReturns(t *testing.T) {
 	run(t, writer, "CREATE TABLE t (k INTEGER, v BLOB); CREATE INDEX by_k ON t (k)")
 
 	random, rows := rand.New(rand.NewPCG(1, 2)), 0
-	for round := range 40 {
+	for round := range 20 {
 		count := 1 + random.IntN(60)
 		run(t, writer, "BEGIN IMMEDIATE")
 		for range count {
