@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/doorbellhq/doorbell/internal/rawjson"
 )
 
 // DefaultURL is where a server listens unless it is told otherwise.
@@ -148,10 +150,31 @@ func try[Reply any](ctx context.Context, c *Client, r request) (*Reply, error) {
 		return nil, c.unreachable(ctx, err)
 	}
 	reply := new(Reply)
-	if err := json.Unmarshal(body.Bytes(), reply); err != nil {
+	if err := decode(body.Bytes(), reply); err != nil {
 		return nil, fmt.Errorf("%s did not answer as Doorbell does: %w", c.base, err)
 	}
 	return reply, nil
+}
+
+// decode spares the decoder the data of events, which is most of their bytes.
+func decode(body []byte, reply any) (err error) {
+	switch reply := reply.(type) {
+	case *Event:
+		rest, lifted := rawjson.Lift(body, rawjson.InEvent)
+		err = json.Unmarshal(rest, reply)
+		reply.Data = lifted.Restore(reply.Data)
+	case *page[*Event]:
+		rest, lifted := rawjson.Lift(body, rawjson.InPage)
+		err = json.Unmarshal(rest, reply)
+		for _, event := range reply.Data {
+			if event != nil {
+				event.Data = bytes.Clone(lifted.Restore(event.Data)) // or one event would hold on to its page
+			}
+		}
+	default:
+		err = json.Unmarshal(body, reply)
+	}
+	return err
 }
 
 // open returns a reply of 2xx.

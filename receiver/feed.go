@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/rawjson"
 )
 
 // ErrGap means that the sender no longer has some of the events that come next. See [Feed.OnGap].
@@ -96,6 +98,14 @@ func (f Feed) read(ctx context.Context, query url.Values) (p page, _ error) {
 		return p, err
 	}
 	// The sender ends a page soon after 16 MiB.
-	err = json.NewDecoder(io.LimitReader(reply.Body, 64<<20)).Decode(&p)
+	body, err := io.ReadAll(io.LimitReader(reply.Body, 64<<20))
+	if err != nil {
+		return p, err
+	}
+	rest, lifted := rawjson.Lift(body, rawjson.InPage)
+	err = json.Unmarshal(rest, &p)
+	for i := range p.Data {
+		p.Data[i].Data = lifted.Restore(p.Data[i].Data)
+	}
 	return p, err
 }

@@ -1,10 +1,10 @@
 package receiver
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -77,17 +77,17 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request) (status int, e
 		return http.StatusMethodNotAllowed, errors.New("webhooks come by POST")
 	}
 	// The buffer grows with what arrives, not with what a stranger announces.
-	var body bytes.Buffer
-	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, h.MaxBody)); err != nil {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.MaxBody))
+	if err != nil {
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			return http.StatusRequestEntityTooLarge, fmt.Errorf("the body is over %d bytes", h.MaxBody)
 		}
 		return http.StatusBadRequest, errors.New("the body broke off")
 	}
-	if err := h.verify(r.Header, body.Bytes()); err != nil {
+	if err := h.verify(r.Header, body); err != nil {
 		return http.StatusUnauthorized, err
 	}
-	m, err := parseDelivery(r.Header.Get(signature.HeaderID), body.Bytes())
+	m, err := parseDelivery(r.Header.Get(signature.HeaderID), body)
 	if err != nil {
 		return http.StatusUnprocessableEntity, err
 	}

@@ -7,11 +7,11 @@
 package receiver
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
+
+	"github.com/doorbellhq/doorbell/internal/rawjson"
 )
 
 // Message is an event, whether it was delivered or read from the feed.
@@ -32,44 +32,11 @@ type Message struct {
 
 // parseDelivery reads a body that is known to be signed, with the given id.
 func parseDelivery(id string, body []byte) (m Message, err error) {
-	if decodeEnvelope(body, &m) != nil || m.ID != id || m.CreatedAt.IsZero() || m.Data == nil {
+	// The sender has validated the data, and doing so again would cost ten times as much as the signature.
+	rest, lifted := rawjson.Lift(body, rawjson.InEvent)
+	if json.Unmarshal(rest, &m) != nil || m.ID != id || m.CreatedAt.IsZero() || m.Data == nil {
 		return m, errors.New(`the body is not an event's envelope: the endpoint's format must be "snapshot" or "thin"`)
 	}
+	m.Data = lifted.Restore(m.Data)
 	return m, nil
-}
-
-// decodeEnvelope cuts the data out before it decodes. The sender has validated
-// it, and doing so again would cost ten times as much as the signature.
-func decodeEnvelope(body []byte, m *Message) error {
-	const name = `,"data":`
-	head, rest, _ := bytes.Cut(body, []byte(name))
-	size := containerSize(rest)
-	// If the head is no object by itself, that name was inside another field.
-	if size == 0 || !json.Valid(slices.Concat(head, []byte("}"))) {
-		return json.Unmarshal(body, m)
-	}
-	err := json.Unmarshal(slices.Concat(head, rest[size:]), m)
-	m.Data = rest[:size:size]
-	return err
-}
-
-// containerSize returns the length of the object or array that text starts with, or 0.
-func containerSize(text []byte) int {
-	for i, depth := 0, 0; i < len(text) && (depth > 0 || text[i] == '{' || text[i] == '['); i++ {
-		switch text[i] {
-		case '{', '[':
-			depth++
-		case '}', ']':
-			if depth--; depth == 0 {
-				return i + 1
-			}
-		case '"':
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-		}
-	}
-	return 0
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/doorbellhq/doorbell/internal/rawjson"
 )
 
 // Lenient admits all that JSON's grammar does, since data belongs to its
@@ -137,21 +139,6 @@ func tooDeep(data []byte) bool {
 	if bytes.Count(data, []byte{'{'})+bytes.Count(data, []byte{'['}) <= MaxDataDepth {
 		return false
 	}
-	depth, quoted := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			if depth++; depth > MaxDataDepth {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return false
+	_, depth := rawjson.Measure(bytes.TrimSpace(data))
+	return depth > MaxDataDepth
 }
