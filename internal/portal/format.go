@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/doorbellhq/doorbell/internal/rawjson"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -87,10 +88,19 @@ type token struct{ Class, Text string }
 
 var jsonToken = regexp.MustCompile(`"(?:[^"\\]|\\.)*"(:)?|[^"\s,\[\]{}]+`)
 
+// tooLongToIndent counts the depth too, since every line grows with it.
+func tooLongToIndent(data []byte) bool {
+	if len(data) > maxIndented {
+		return true
+	}
+	_, depth := rawjson.Measure(data)
+	return len(data)*depth > 16*maxIndented
+}
+
 // tokens indents JSON. It moves only the space between tokens, so no number or string changes.
 func tokens(data []byte) (all []token) {
 	var indented bytes.Buffer
-	if len(data) > maxIndented || json.Indent(&indented, data, "", "  ") != nil || indented.Len() > 8*maxIndented {
+	if tooLongToIndent(data) || json.Indent(&indented, data, "", "  ") != nil || indented.Len() > 8*maxIndented {
 		return []token{{"", string(data)}}
 	}
 	text, done := indented.String(), 0
