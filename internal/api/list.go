@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"slices"
 	"strconv"
 
 	"github.com/doorbellhq/doorbell/internal/store"
@@ -34,14 +35,20 @@ type List[T any] struct {
 }
 
 func (l List[T]) appendJSON(out []byte) (_ []byte, err error) {
-	out = append(out, `{"data":[`...)
+	// Grown item by item, a page of large events would be copied five times over.
+	items, size := make([][]byte, len(l.Data)), 128 // for what is around them
 	for i, item := range l.Data {
+		if items[i], err = appendJSON(nil, item); err != nil {
+			return nil, err
+		}
+		size += len(items[i]) + len(",")
+	}
+	out = append(slices.Grow(out, size), `{"data":[`...)
+	for i, item := range items {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if out, err = appendJSON(out, item); err != nil {
-			return nil, err
-		}
+		out = append(out, item...)
 	}
 	out = append(strconv.AppendBool(append(out, `],"has_more":`...), l.HasMore), `,"next_cursor":`...)
 	out, err = appendJSON(out, l.NextCursor)

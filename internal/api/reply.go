@@ -27,6 +27,9 @@ func appendJSON[T any](out []byte, value T) ([]byte, error) {
 		return own.appendJSON(out)
 	}
 	text, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if out == nil {
+		return text, err
+	}
 	return append(out, text...), err
 }
 
