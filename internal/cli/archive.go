@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/archive"
@@ -59,21 +56,6 @@ func (c *archiveCommand) filter() (f archive.Filter, err error) {
 	return f, err
 }
 
-func parseBound(flag, text string) (time.Time, error) {
-	if day, err := time.Parse(time.DateOnly, strings.TrimSpace(text)); err == nil || text == "" {
-		return day, nil
-	}
-	at, err := webhook.ParseTime(text)
-	if err == nil {
-		return at, nil
-	}
-	var ago webhook.Duration
-	if ago.UnmarshalText([]byte(text)) != nil {
-		return at, usageError("%s: %w, nor a date, nor a while ago such as 2h", flag, err)
-	}
-	return time.Now().Add(-ago.Std()), nil
-}
-
 type searchArchive struct {
 	JSON bool `help:"Print whole records, one to a line."`
 }
@@ -85,38 +67,33 @@ func (*searchArchive) Help() string {
   doorbell archive --archive s3://backups/doorbell --state failed --json | jq .data`
 }
 
-// tableRows is how many rows are held back to align their columns.
-const tableRows = 1000
-
 func (s *searchArchive) Run(ctx context.Context, c *archiveCommand) error {
 	from, filter, err := c.open()
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(os.Stdout)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	found := 0
+	rows, found := newTable(), 0
 	err = from.Search(ctx, filter, func() {}, func(r *archive.Record) error {
 		if found++; s.JSON {
 			line, err := r.Line()
 			if err == nil {
-				_, err = out.Write(line)
+				_, err = rows.out.Write(line)
 			}
 			return err
 		}
 		if found == 1 {
-			fmt.Fprintln(table, "ID\tCREATED\tACCOUNT\tTYPE\tREFERENCE\tDELIVERIES")
+			rows.row("ID", "CREATED", "ACCOUNT", "TYPE", "REFERENCE", "DELIVERIES")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.ID, time.Time(r.CreatedAt).Format(time.RFC3339), plain(r.Account), r.Type, cmp.Or(plain(r.Reference), "-"), outcomes(r))
+		rows.row(r.ID, moment(time.Time(r.CreatedAt)), r.Account, r.Type, r.Reference, outcomes(r))
 		if found%tableRows == 0 {
-			return table.Flush()
+			return rows.Flush()
 		}
 		return nil
 	})
 	if err == nil && found == 0 && !s.JSON {
-		fmt.Fprintln(os.Stderr, "No archived event matches.")
+		note("No archived event matches.")
 	}
-	return cmp.Or(err, table.Flush(), out.Flush())
+	return cmp.Or(err, rows.Flush())
 }
 
 // outcomes writes "2 succeeded, 1 failed".

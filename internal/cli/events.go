@@ -28,22 +28,6 @@ func (*eventsCommand) Help() string {
   doorbell events follow --account acct_1 --type 'order.*' --json | jq .data`
 }
 
-// period picks events by when they were published.
-type period struct {
-	Since string `help:"Only events from this date (UTC), time, or while ago, such as 2h." placeholder:"TIME"`
-	Until string `help:"Only events before this date (UTC), time, or while ago." placeholder:"TIME"`
-}
-
-func (p period) bounds() (since, until time.Time, err error) {
-	if since, err = parseBound("--since", p.Since); err != nil {
-		return since, until, err
-	}
-	if until, err = parseBound("--until", p.Until); err == nil && !until.IsZero() && !until.After(since) {
-		err = usageError("--until must be after --since; a date stands for its start, so for one day give the next as --until")
-	}
-	return since, until, err
-}
-
 type listEvents struct {
 	Account     string `help:"Only this account's."`
 	Type        string `help:"Only this type, or a family such as order.*."`

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/doorbellhq/doorbell/client"
 )
@@ -19,14 +21,14 @@ func plain(text string) string { return plainBut(text, "") }
 
 func plainBut(text, kept string) string {
 	var out strings.Builder
-	for _, r := range text {
-		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(kept, r) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r)
+	text, done := strings.ToValidUTF8(text, "\uFFFD"), 0
+	for i, r := range text {
+		if (r < ' ' || r > '~') && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(kept, r) {
+			fmt.Fprintf(&out, `%s\u%04x`, text[done:i], r)
+			done = i + utf8.RuneLen(r)
 		}
 	}
-	return out.String()
+	return out.String() + text[done:]
 }
 
 // say prints a line of the result.
@@ -43,14 +45,25 @@ func printLine[T any](value T) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := fmt.Print(plainBut(text.String(), "\n"))
+	_, err := os.Stdout.WriteString(plainBut(text.String(), "\n"))
 	return err
 }
 
-// table aligns rows until it is flushed.
-type table struct{ *tabwriter.Writer }
+// tableRows is how many rows are held back to align their columns.
+const tableRows = 1000
 
-func newTable() table { return table{tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)} }
+// table aligns rows until it is flushed.
+type table struct {
+	*tabwriter.Writer
+	out *bufio.Writer // or each cell and each gap would be a system call
+}
+
+func newTable() table {
+	out := bufio.NewWriter(os.Stdout)
+	return table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
+}
+
+func (t table) Flush() error { return cmp.Or(t.Writer.Flush(), t.out.Flush()) }
 
 func (t table) row(cells ...string) {
 	shown := make([]string, len(cells))

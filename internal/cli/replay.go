@@ -8,7 +8,11 @@ import (
 	"github.com/doorbellhq/doorbell/client"
 )
 
-const jobPoll = 200 * time.Millisecond
+// A job is watched closely at first, since most are done at once.
+const (
+	firstJobPoll = 10 * time.Millisecond
+	jobPoll      = 200 * time.Millisecond
+)
 
 // jobFlags pick the deliveries that a job changes.
 type jobFlags struct {
@@ -58,8 +62,8 @@ func (f *jobFlags) await(ctx context.Context, job *client.Job) (*client.Job, err
 	var bar progress
 	bar.start(job.ID, job.Total)
 	defer bar.clear()
-	for id := job.ID; job.State != "done"; {
-		time.Sleep(jobPoll)
+	for id, gap := job.ID, firstJobPoll; job.State != "done"; gap = min(2*gap, jobPoll) {
+		time.Sleep(gap)
 		before := job.Done
 		if job, err = doorbell.Job(ctx, id); err != nil {
 			return nil, fmt.Errorf("%s goes on in the server, but is no longer watched: %w", id, err)
