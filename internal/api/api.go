@@ -16,14 +16,13 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-// maxBodiesBytes bounds the request bodies that are in memory together.
-const maxBodiesBytes = 256 << 20
-
 // Config is what the API stands on.
 type Config struct {
 	Service   *manage.Service
 	Publisher *publish.Publisher
 	Meta      Meta
+	// BodyBytes bounds the operator's request bodies that are in memory together.
+	BodyBytes int
 	// Ready reports why the server cannot take work.
 	Ready   func(context.Context) error
 	Metrics http.Handler
@@ -57,7 +56,7 @@ type route struct {
 
 // New returns the API's routes, and a function that gives their OpenAPI document.
 func New(config Config) (*http.ServeMux, func() ([]byte, error)) {
-	a := &api{Config: config, mux: http.NewServeMux(), bodies: semaphore.NewWeighted(maxBodiesBytes)}
+	a := &api{Config: config, mux: http.NewServeMux(), bodies: semaphore.NewWeighted(int64(config.BodyBytes))}
 	if a.probeRoutes(); config.ProbesOnly {
 		a.mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) {
 			writeProblem(w, request, webhook.Refuse(webhook.CodeNotFound, "", "this node only sends; call one whose --roles has api"))

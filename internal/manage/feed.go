@@ -59,12 +59,13 @@ func (s *Session) Events(ctx context.Context, query EventQuery, page store.Page)
 			page.After = &store.Cursor{int64(after), int64(query.EventFilter.Account)}
 		}
 	}
-	read := s.store.ListEvents
+	list := s.store.ListEvents
 	if after != 0 {
-		read = s.readOn
+		list = s.readOn
 	}
+	read := func() (store.List[*webhook.Event], error) { return list(ctx, query.EventFilter, page) }
 	if query.Wait == 0 {
-		return read(ctx, query.EventFilter, page)
+		return readPage(ctx, s, (*webhook.Event).Size, read)
 	}
 	if query.Wait > MaxWait {
 		return events, webhook.Invalid("wait", "must be at most %s", webhook.Duration(MaxWait))
@@ -76,7 +77,7 @@ func (s *Session) Events(ctx context.Context, query EventQuery, page store.Page)
 	defer reader.Close()
 	for deadline, news := time.Now().Add(query.Wait), true; news; {
 		reader.Take(0)
-		if events, err = read(ctx, query.EventFilter, page); err != nil || len(events.Items) > 0 {
+		if events, err = readPage(ctx, s, (*webhook.Event).Size, read); err != nil || len(events.Items) > 0 {
 			break
 		}
 		if news, err = s.await(ctx, reader, deadline); errors.Is(err, ErrFeedClosed) {

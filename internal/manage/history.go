@@ -138,13 +138,19 @@ type Attempt struct {
 	Request send.Request
 }
 
-// Attempts lists attempts. What was sent is made again from the event and the
-// settings of the time, which saves storing it.
-func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.Page) (result store.List[Attempt], _ error) {
+func (a Attempt) size() int { return len(a.Request.Body) + len(a.Body) }
+
+// Attempts lists attempts.
+func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.Page) (store.List[Attempt], error) {
 	filter, err := s.historyFilter(query)
 	if err != nil {
-		return result, err
+		return store.List[Attempt]{}, err
 	}
+	return readPage(ctx, s, Attempt.size, func() (store.List[Attempt], error) { return s.attempts(ctx, filter, page) })
+}
+
+// attempts makes what was sent again from the event and the settings of the time, which saves storing it.
+func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page store.Page) (result store.List[Attempt], _ error) {
 	records, err := s.store.ListAttempts(ctx, filter, page)
 	if err != nil {
 		return result, err
@@ -168,8 +174,9 @@ func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.P
 			}
 		}
 		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.SentAt()}
-		result.Items = append(result.Items, Attempt{a, event.Account, s.service.Sender.Describe(message, a.Signature)})
-		if bytes += len(event.Data); bytes >= store.MaxPageBytes && i+1 < len(records.Items) {
+		attempt := Attempt{a, event.Account, s.service.Sender.Describe(message, a.Signature)}
+		result.Items = append(result.Items, attempt)
+		if bytes += attempt.size(); bytes >= store.MaxPageBytes && i+1 < len(records.Items) {
 			records.Next = &store.Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}
 			break
 		}

@@ -16,6 +16,8 @@ const (
 	keyTrust      = 500 * time.Millisecond
 	maxOwnKeys    = 20 // that a customer can make
 	maxCachedKeys = 50_000
+	// maxStrangers is how many of the database's readers may be looking for keys that are new to this node.
+	maxStrangers = 4
 )
 
 var errUnauthorized = webhook.Refuse(webhook.CodeUnauthorized, "", "the API key is unknown or revoked")
@@ -51,8 +53,16 @@ func (s *Service) Authenticate(ctx context.Context, text string) (*Session, erro
 
 func (s *Service) session(ctx context.Context, given credential) (*Session, error) {
 	now := time.Now()
-	if session := s.keys.get(given, now); session != nil {
-		return session, nil
+	cached, trusted := s.keys.get(given, now)
+	if trusted {
+		return cached, nil
+	}
+	if cached == nil {
+		// It waits rather than being refused, since it may be a good one.
+		if err := awaitRoom(ctx, s.strangers, 1); err != nil {
+			return nil, err
+		}
+		defer s.strangers.Release(1)
 	}
 	read, kind := s.Store.Key, webhook.KindKey
 	if given.signIn {
@@ -60,6 +70,7 @@ func (s *Service) session(ctx context.Context, given credential) (*Session, erro
 	}
 	key, err := read(ctx, given.hash)
 	if webhook.HasCode(err, webhook.CodeNotFound) || err == nil && !key.RevokedAt.IsZero() {
+		s.keys.forget(given)
 		return nil, errUnauthorized
 	}
 	if err == nil {
@@ -128,13 +139,17 @@ func (c *keyCache) distrust() {
 	c.trustedFrom = time.Now()
 }
 
-func (c *keyCache) get(given credential, now time.Time) *Session {
+func (c *keyCache) get(given credential, now time.Time) (_ *Session, trusted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if cached, ok := c.keys[given]; ok && cached.readAt.After(c.trustedFrom) && now.Sub(cached.readAt) < keyTrust {
-		return cached.session
-	}
-	return nil
+	cached := c.keys[given]
+	return cached.session, cached.readAt.After(c.trustedFrom) && now.Sub(cached.readAt) < keyTrust
+}
+
+func (c *keyCache) forget(given credential) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.keys, given)
 }
 
 func (c *keyCache) put(given credential, key cachedKey) {

@@ -20,15 +20,30 @@ const (
 	maxLimiters     = 50_000
 )
 
+// roomPatience is how long a call waits for others to make room.
+const roomPatience = 10 * time.Second
+
+func awaitRoom(ctx context.Context, room *semaphore.Weighted, size int64) error {
+	ctx, cancel := context.WithTimeout(ctx, roomPatience)
+	defer cancel()
+	if room.Acquire(ctx, size) != nil {
+		return webhook.Refuse(webhook.CodeOverloaded, "", "too many calls like this one are under way; try again shortly")
+	}
+	return nil
+}
+
 // allowance is what an account has left.
 type allowance struct {
-	calls, sends *rate.Limiter
-	bodies       *semaphore.Weighted
+	calls, sends  *rate.Limiter
+	bodies, pages *semaphore.Weighted
 }
 
 func (s *Service) allowance(account webhook.AccountKey) allowance {
 	found, _ := s.allowances.Get(account, func() (allowance, error) {
-		return allowance{rate.NewLimiter(defaultCallRate, 2*defaultCallRate), rate.NewLimiter(sendRate, sendBurst), semaphore.NewWeighted(maxBodyBytes)}, nil
+		return allowance{
+			calls: rate.NewLimiter(defaultCallRate, 2*defaultCallRate), sends: rate.NewLimiter(sendRate, sendBurst),
+			bodies: semaphore.NewWeighted(maxBodyBytes), pages: semaphore.NewWeighted(customerPageBytes),
+		}, nil
 	})
 	return found
 }

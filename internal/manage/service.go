@@ -3,6 +3,8 @@
 package manage
 
 import (
+	"golang.org/x/sync/semaphore"
+
 	"github.com/doorbellhq/doorbell/internal/catalog"
 	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/feed"
@@ -35,14 +37,19 @@ type Config struct {
 // Service is safe for concurrent use.
 type Service struct {
 	Config
-	keys       keyCache
-	allowances webhook.Cache[webhook.AccountKey, allowance]
+	keys          keyCache
+	strangers     *semaphore.Weighted
+	operatorPages *semaphore.Weighted
+	allowances    webhook.Cache[webhook.AccountKey, allowance]
 }
 
 // New returns a service.
 func New(config Config) *Service {
 	config.Defaults.Handshake = config.Defaults.Handshake || config.RequireHandshake
-	return &Service{Config: config, allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters)}
+	return &Service{
+		Config: config, strangers: semaphore.NewWeighted(maxStrangers), operatorPages: semaphore.NewWeighted(operatorPageBytes),
+		allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters),
+	}
 }
 
 // Session is the service as one caller sees it.

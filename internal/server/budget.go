@@ -10,8 +10,8 @@ import (
 // requestCost is the memory that an open request is allowed, beside its payload.
 const requestCost = 64 << 10
 
-// budget is what this machine can spend on sending.
-type budget struct{ sockets, requests, bytes int }
+// budget is what this machine can spend on sending, and on callers' connections and request bodies.
+type budget struct{ sockets, requests, bytes, callers, bodies int }
 
 func machineBudget() budget {
 	memory := uint64(debug.SetMemoryLimit(-1))
@@ -33,5 +33,9 @@ func budgetFor(descriptors int, memory uint64) budget {
 		requests: int(min(uint64(sockets-sockets/32), memory/2/requestCost)),
 		// A payload is in memory twice while it is sent.
 		bytes: int(min(memory/16, 256<<20)),
+		// Sending seldom uses its whole share, so callers may borrow from it, but never all of it.
+		callers: int(min(uint64(descriptors/2), memory/requestCost)),
+		// The least leaves room for other calls beside the largest body.
+		bodies: int(min(max(memory/8, 32<<20), 256<<20)),
 	}
 }

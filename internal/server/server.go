@@ -98,7 +98,7 @@ func (s *Server) start(ctx context.Context) error {
 		return errors.Join(err, listener.Close())
 	}
 	s.startSources(ctx)
-	s.serve(listener, secure, s.handler(pages))
+	s.serve(listener, secure, newWebServer(s.handler(pages, budget.bodies), budget.callers))
 	return nil
 }
 

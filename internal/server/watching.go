@@ -16,7 +16,10 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-const measureDiskEvery = 10 * time.Second
+const (
+	measureDiskEvery = 10 * time.Second
+	maxScrapers      = 32 // connections to --metrics-listen
+)
 
 // Watching says how metrics and traces leave the server.
 type Watching struct {
@@ -66,7 +69,7 @@ func (s *Server) serveMetrics(ctx context.Context) error {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", s.metrics.Handler())
-	web := newWebServer(mux)
+	web := newWebServer(mux, maxScrapers)
 	s.MetricsURL = "http://" + reachable(listener.Addr().(*net.TCPAddr)) + "/metrics"
 	go func() { _ = web.Serve(listener) }()
 	s.onStop(func(context.Context) error { return web.Close() })

@@ -17,9 +17,9 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-func (s *Server) handler(pages portal.Config) http.Handler {
+func (s *Server) handler(pages portal.Config, bodyBytes int) http.Handler {
 	probesOnly := !slices.Contains(s.config.Roles, cluster.RoleAPI)
-	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Metrics: s.metrics.Handler(), ProbesOnly: probesOnly, Meta: api.Meta{
+	mux, document := api.New(api.Config{Service: s.service, Publisher: s.publisher, Ready: s.ready, Metrics: s.metrics.Handler(), ProbesOnly: probesOnly, BodyBytes: bodyBytes, Meta: api.Meta{
 		Version: s.version, RetrySchedule: s.config.RetrySchedule, Timeout: s.config.Timeout, OperatorAccount: webhook.OperatorAccount,
 		EgressIPs: pages.EgressIPs,
 	}})
@@ -34,9 +34,10 @@ func (s *Server) handler(pages portal.Config) http.Handler {
 	return underPrefix(pages.Prefix, mux)
 }
 
-func newWebServer(handler http.Handler) *http.Server {
+func newWebServer(handler http.Handler, connections int) *http.Server {
 	return &http.Server{
 		Handler:           handler,
+		ConnState:         newCallers(connections).track,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      2 * time.Minute,
@@ -46,8 +47,7 @@ func newWebServer(handler http.Handler) *http.Server {
 	}
 }
 
-func (s *Server) serve(listener net.Listener, secure *tls.Config, handler http.Handler) {
-	web := newWebServer(handler)
+func (s *Server) serve(listener net.Listener, secure *tls.Config, web *http.Server) {
 	web.TLSConfig = secure
 	web.RegisterOnShutdown(s.hub.Close)
 	if address := reachable(listener.Addr().(*net.TCPAddr)); secure != nil {

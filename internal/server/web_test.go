@@ -1,0 +1,150 @@
+package server
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// pipes is a listener without sockets, so that a test's clock can jump.
+type pipes chan net.Conn
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, open := <-p; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error { close(p); return nil }
+
+func (pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+// servePipes answers 200 once it has read a whole body, and after the time that the query gives.
+func servePipes(t *testing.T, connections int) pipes {
+	listener := make(pipes)
+	web := newWebServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if _, err := io.ReadAll(request.Body); err != nil {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		delay, _ := time.ParseDuration(request.URL.RawQuery)
+		time.Sleep(delay)
+	}), connections)
+	go func() { _ = web.Serve(listener) }()
+	t.Cleanup(func() {
+		web.Close()
+		time.Sleep(time.Second) // net/http lingers after a refusal
+	})
+	return listener
+}
+
+func (p pipes) dial(start string) net.Conn {
+	near, far := net.Pipe()
+	p <- far
+	write(near, start)
+	return near
+}
+
+func write(conn net.Conn, text string) {
+	if text != "" {
+		go func() { _, _ = io.WriteString(conn, text) }()
+	}
+	synctest.Wait()
+}
+
+// finish sends the rest of a request, and returns the status, or zero if the connection was closed.
+func finish(conn net.Conn, rest string) int {
+	write(conn, rest)
+	reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return 0
+	}
+	defer synctest.Wait()
+	defer reply.Body.Close()
+	return reply.StatusCode
+}
+
+const (
+	wholeCall   = "GET / HTTP/1.1\r\nHost: doorbell\r\n\r\n"
+	stalledCall = "POST / HTTP/1.1\r\nHost: doorbell\r\nContent-Length: 1\r\n\r\n"
+)
+
+func TestTheTimeoutsFromBothSides(t *testing.T) {
+	slowly := func(start, rest string) func(pipes, time.Duration) int {
+		return func(p pipes, pause time.Duration) int {
+			conn := p.dial(start)
+			time.Sleep(pause)
+			return finish(conn, rest)
+		}
+	}
+	for name, limit := range map[string]struct {
+		most time.Duration
+		try  func(pipes, time.Duration) int
+	}{
+		"silence": {10 * time.Second, slowly("", wholeCall)},
+		"headers": {10 * time.Second, slowly(wholeCall[:20], wholeCall[20:])},
+		"body":    {time.Minute, slowly(stalledCall, "1")},
+		"reply": {2 * time.Minute, func(p pipes, pause time.Duration) int {
+			return finish(p.dial(""), strings.Replace(wholeCall, "/", "/?"+pause.String(), 1))
+		}},
+		"idle": {2 * time.Minute, func(p pipes, pause time.Duration) int {
+			conn := p.dial("")
+			finish(conn, wholeCall)
+			time.Sleep(pause)
+			return finish(conn, wholeCall)
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := servePipes(t, 10)
+			if within, past := limit.try(p, limit.most-time.Millisecond), limit.try(p, limit.most+time.Millisecond); within != http.StatusOK || past == http.StatusOK {
+				t.Errorf("%s: %d just within %v, and %d just past it", name, within, limit.most, past)
+			}
+		})
+	}
+}
+
+func TestAConnectionTooManyClosesTheLongestQuiet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := servePipes(t, 3)
+		want := func(what string, conn net.Conn, rest string, status int) {
+			t.Helper()
+			if got := finish(conn, rest); got != status {
+				t.Errorf("%s: got %d, want %d", what, got, status)
+			}
+		}
+		busy, used, silent := p.dial(stalledCall), p.dial(""), p.dial("")
+		want("at the limit", used, wholeCall, http.StatusOK)
+		fourth := p.dial(stalledCall)
+		want("the longest quiet", silent, wholeCall, 0)
+		want("one that was used since", used, wholeCall, http.StatusOK)
+
+		write(used, stalledCall)
+		want("a new one while all are busy", p.dial(""), wholeCall, 0)
+		for _, conn := range []net.Conn{busy, used, fourth} {
+			want("a call under way", conn, "1", http.StatusOK)
+		}
+		fourth.Close()
+		synctest.Wait()
+		want("in the place of a closed one", p.dial(""), wholeCall, http.StatusOK)
+		want("the longest quiet, while there is room", busy, wholeCall, http.StatusOK)
+	})
+}
+
+func TestCallersGetHalfOfTheDescriptorsIfMemoryAllows(t *testing.T) {
+	if few, small := budgetFor(8192, 1<<30).callers, budgetFor(1<<20, 256<<20).callers; few != 4096 || small != 4096 {
+		t.Errorf("8,192 descriptors allow %d, and 256 MiB allow %d", few, small)
+	}
+}
+
+func TestBodiesGetAnEighthOfTheMemoryWithinBounds(t *testing.T) {
+	for memory, want := range map[uint64]int{64 << 20: 32 << 20, 1 << 30: 128 << 20, 1 << 40: 256 << 20} {
+		if got := budgetFor(1024, memory).bodies; got != want {
+			t.Errorf("%d MiB allow %d MiB", memory>>20, got>>20)
+		}
+	}
+}
