@@ -26,9 +26,10 @@ test:
 	.ci/need chromium curl python3 node:nodejs promtool:prometheus
 	CI=true .ci/with-postgres go test $(ARGS)
 
-# The long campaign of faults, without the race detector. `make test` runs a short one.
+# The long campaign of faults and the tests of big stores, without the race detector. `make test` runs them small.
 chaos:
 	.ci/with-postgres go test -count 1 -timeout 0 -v ./internal/chaos -seed $(SEED) -kills $(KILLS) -events $(EVENTS)
+	.ci/with-postgres go test -count 1 -parallel 1 -v -run 'Million|Thousand|GoesSilent' ./internal/e2e -full-size
 
 typescript:
 	.ci/need node:nodejs npm

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/doorbellhq/doorbell/internal/api"
 )
+
+var fullSize = flag.Bool("full-size", false, "run the tests of big stores and long outages at the size that their names give")
 
 func TestAReplayKeepsTheBytes(t *testing.T) {
 	const data = `{"z":1, "a":[9007199254740993,1.10,1e308,"<b>&\u0000"],"z":4}`

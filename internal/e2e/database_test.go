@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/doorbellhq/doorbell/internal/api"
 	"github.com/doorbellhq/doorbell/internal/webhook"
@@ -33,6 +34,9 @@ func TestTheDatabaseGoesSilent(t *testing.T) {
 	}
 	n.call("GET", "/readyz", nil).refused(503, webhook.CodeUnavailable, "")
 	get[api.Probe](n.client, "/healthz")
+	if *fullSize {
+		time.Sleep(30 * time.Second)
+	}
 	speak()
 
 	// No call is made meanwhile, so nothing but the server itself gets this going.

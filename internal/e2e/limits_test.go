@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/doorbellhq/doorbell/internal/api"
+	"github.com/doorbellhq/doorbell/internal/server"
+	"github.com/doorbellhq/doorbell/internal/source"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -125,4 +129,73 @@ func TestAPageEndsOnceItHolds16MiB(t *testing.T) {
 			t.Errorf("the second page has %d events; has_more is %v", len(rest.Data), rest.HasMore)
 		}
 	})
+}
+
+func TestAPageOfAttemptsEndsOnceItHolds16MiB(t *testing.T) {
+	r, n := newReceiver(t, nil), onSQLite(t).start()
+	// What counts is what was sent, which here is not the event's data.
+	for range 17 {
+		n.subscribe("a", r, object{"api_version": "v1"})
+	}
+	as[api.Receipt](n.call("POST", "/v1/events", eventJSON("a", "t", `1,"api_version":"v2","versions":{"v1":"`+strings.Repeat("x", 1<<20-2)+`"}`)), http.StatusAccepted)
+	n.awaitDeliveries("state=succeeded", 17)
+	first := get[api.List[struct{}]](n.client, "/v1/attempts?account=a")
+	if len(first.Data) != 16 || !first.HasMore {
+		t.Fatalf("the first page has %d attempts; has_more is %v", len(first.Data), first.HasMore)
+	}
+	if rest := get[api.List[struct{}]](n.client, "/v1/attempts?account=a&cursor="+*first.NextCursor); len(rest.Data) != 1 || rest.HasMore {
+		t.Errorf("the second page has %d attempts; has_more is %v", len(rest.Data), rest.HasMore)
+	}
+}
+
+func TestTheExcerptOfARejectedRecordFromBothSides(t *testing.T) {
+	in := onSQLite(t)
+	// No byte takes more room in JSON than this one.
+	b, most := newBroker(t, nil), strings.Repeat("\x01", 128<<10)
+	b.produce("k", most, most+"\x01")
+	n := in.start(func(c *server.Config) { c.Kafka = b.address() + "/events" })
+	for i, e := range awaitCount(t, "rejected records", 2, func() []api.Event {
+		return list[api.Event](n.client, "/v1/events?account=_operator&order=asc&type="+source.RejectedType)
+	}) {
+		var record struct {
+			Value     string
+			Truncated bool
+		}
+		if check(t, json.Unmarshal(e.Data, &record)); record.Value != most || record.Truncated != (i == 1) {
+			t.Errorf("record %d has %d bytes; truncated is %v", i, len(record.Value), record.Truncated)
+		}
+	}
+}
+
+// The other side is in signin_test.go.
+func TestALinkAndACookieWorkUntilTheirTimeIsNearlyUp(t *testing.T) {
+	in := onSQLite(t)
+	n := in.start()
+	age := func(by time.Duration) {
+		_, err := in.db().Exec("UPDATE sign_ins SET expires_at = expires_at - $1", by.Milliseconds())
+		check(t, err)
+	}
+	link, v := n.portalLink("a", "account"), n.visitor()
+	age(14 * time.Minute)
+	v.open(link, http.StatusSeeOther)
+	age(12*time.Hour - time.Minute)
+	v.open("/portal/endpoints", http.StatusOK)
+}
+
+func TestHealthCoversTheLast200Attempts(t *testing.T) {
+	r, n := newReceiver(t, answer(http.StatusForbidden)), onSQLite(t).start()
+	endpoint := n.subscribe("a", r, object{"retry_schedule": []string{}})
+	n.publish("a", "t", "1")
+	n.awaitDeliveries("state=failed", 1)
+	r.play(nil)
+	for _, step := range []struct {
+		more int
+		rate float64
+	}{{199, 0.995}, {1, 1}} {
+		n.publishMany("a", "t", step.more)
+		n.awaitDeliveries("state=pending", 0)
+		if h := n.healthOf(endpoint); h.Attempts != 200 || h.SuccessRate != step.rate {
+			t.Errorf("%+v; want a rate of %v", h, step.rate)
+		}
+	}
 }
