@@ -28,7 +28,7 @@ func (d *Dispatcher) work(f *lane.Flight) {
 	for {
 		attempt := d.attempt(f)
 		// A request that the shutdown cut off says nothing of its endpoint.
-		if d.ctx.Err() == nil || attempt.Verdict != webhook.OurFault {
+		if d.ctx.Err() == nil || attempt == nil || attempt.Verdict != webhook.OurFault {
 			d.with(func(now time.Time) { d.scheduler.Finish(now, f, attempt) })
 		}
 		d.flights.Done()
@@ -45,7 +45,7 @@ func (d *Dispatcher) work(f *lane.Flight) {
 	}
 }
 
-// attempt is the one send path.
+// attempt is the one send path. It returns nil if the request may no longer be made.
 func (d *Dispatcher) attempt(f *lane.Flight) *webhook.Attempt {
 	delivery, now := f.Delivery, time.Now()
 	attempt := &webhook.Attempt{
@@ -64,6 +64,12 @@ func (d *Dispatcher) attempt(f *lane.Flight) *webhook.Attempt {
 		if event, err = d.store.Event(d.ctx, delivery.EventID()); err != nil {
 			attempt.Result = webhook.Result{Verdict: webhook.OurFault, Error: "the event could not be read from the database"}
 			return attempt
+		}
+		// The read can outlast the lease.
+		var stopped bool
+		d.with(func(time.Time) { stopped = d.scheduler.Stopped(f) })
+		if stopped || d.store.Fence(f.Endpoint.ID.Account) != attempt.Fence {
+			return nil
 		}
 	}
 	attempt.Result = d.sender.Send(d.ctx, send.Message{Endpoint: f.Endpoint, Event: event, Sequence: delivery.Sequence, At: now})

@@ -35,13 +35,18 @@ func (l *lane) judge(now time.Time, f *Flight, attempt *webhook.Attempt) {
 	l.scheduler.effects.Record(outcome)
 }
 
-// rest backs off after a fault of our own, which leaves the delivery as it was.
-func (l *lane) rest(now time.Time, f *Flight, result *webhook.Result) {
+// putBack leaves a delivery as it was before its flight.
+func (l *lane) putBack(now time.Time, f *Flight) {
 	l.backlog.forget(f.Delivery)
 	l.shelve(now, f.Delivery)
 	if f.Trigger == webhook.TriggerProbe {
 		l.health.lastStart = time.Time{}
 	}
+}
+
+// rest backs off after a fault of our own.
+func (l *lane) rest(now time.Time, f *Flight, result *webhook.Result) {
+	l.putBack(now, f)
 	if l.restUntil.After(now) {
 		return
 	}

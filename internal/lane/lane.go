@@ -26,9 +26,10 @@ type lane struct {
 	health  health
 	limit   limit
 
-	flights    list.List // of *Flight, oldest first
-	unanswered int       // requests started since the last reply, less those open then
-	wasSlow    bool      // the last reply was
+	flights    list.List          // of *Flight, oldest first
+	openKeys   map[string]*Flight // those of them that have an ordering key
+	unanswered int                // requests started since the last reply, less those open then
+	wasSlow    bool               // the last reply was
 	probing    bool
 	probeNew   bool      // it is a new event's turn to be the probe
 	nextStart  time.Time // by the rate limit

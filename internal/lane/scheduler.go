@@ -102,11 +102,17 @@ func (s *Scheduler) Page(now time.Time, scan webhook.Scan, rows []*webhook.Deliv
 	l.review(now)
 }
 
-// Finish answers [Effects.Send].
+// Stopped reports whether sending has been paused, or the shard lost, since f was asked for.
+func (s *Scheduler) Stopped(f *Flight) bool { return f.lane.paused() }
+
+// Finish answers [Effects.Send]. The attempt is nil if no request was made.
 func (s *Scheduler) Finish(now time.Time, f *Flight, attempt *webhook.Attempt) {
 	l := f.lane
-	l.land(f)
-	l.judge(now, f, attempt)
+	if l.land(now, f); attempt == nil {
+		l.putBack(now, f)
+	} else {
+		l.judge(now, f, attempt)
+	}
 	// Those who waited for the slot go before the lane that had it.
 	s.budget.drain(now)
 	l.account.gate.drain(now)

@@ -34,6 +34,7 @@ type Flight struct {
 	host   *host
 	load   *load
 	prompt bool
+	behind []*webhook.Delivery // got its ordering key while it was open
 }
 
 // earliestStart returns when the receiver, the rate limit and our own faults allow a request.
@@ -44,6 +45,9 @@ func (l *lane) earliestStart() time.Time {
 // startOne starts a request if the lane has one and every limit allows it.
 func (l *lane) startOne(now time.Time) bool {
 	n, probe := l.choose(now)
+	for n != nil && l.waitForKey(n) {
+		n, probe = l.choose(now)
+	}
 	if n == nil {
 		l.unpark()
 		return false
@@ -61,6 +65,16 @@ func (l *lane) startOne(now time.Time) bool {
 		return true
 	}
 	return false
+}
+
+// waitForKey sets the line's next delivery aside if a request of its ordering key is open.
+// The queue frees a key when a delivery is cancelled or expires, and knows nothing of requests.
+func (l *lane) waitForKey(n *line) bool {
+	ahead := l.openKeys[n.waiting[0].OrderKey]
+	if ahead != nil {
+		ahead.behind = append(ahead.behind, l.backlog.take(n))
+	}
+	return ahead != nil
 }
 
 // choose returns the line to send from next, or nil.
@@ -135,6 +149,12 @@ func (l *lane) launch(now time.Time, n *line, probe bool, nodeLoad *load) {
 		l.nextStart = later(l.nextStart, now.Add(-rateSlack)).Add(gap)
 	}
 	f.place = l.flights.PushBack(f)
+	if d.OrderKey != "" {
+		if l.openKeys == nil {
+			l.openKeys = map[string]*Flight{}
+		}
+		l.openKeys[d.OrderKey] = f
+	}
 	l.unanswered++
 	l.sendTurn++
 	f.count(1)
@@ -145,8 +165,13 @@ func (l *lane) launch(now time.Time, n *line, probe bool, nodeLoad *load) {
 }
 
 // land gives back what a request took.
-func (l *lane) land(f *Flight) {
+func (l *lane) land(now time.Time, f *Flight) {
 	l.flights.Remove(f.place)
+	delete(l.openKeys, f.Delivery.OrderKey)
+	for _, d := range f.behind {
+		l.backlog.forget(d)
+		l.shelve(now, d)
+	}
 	f.count(-1)
 	if f.host != nil {
 		f.host.leave()

@@ -7,12 +7,16 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
+// WaitOwnFault is the reason of deliveries that this node cannot send, by no fault of their endpoint.
+const WaitOwnFault webhook.Reason = "sender_fault"
+
 // Status is what only a running lane knows of its endpoint.
 type Status struct {
 	Cap       int             `json:"cap"`
 	Open      int             `json:"open,omitzero"`
 	NextProbe time.Time       `json:"next_probe,omitzero"`
 	NextStart time.Time       `json:"next_start,omitzero"` // by the rate limit
+	RestUntil time.Time       `json:"rest_until,omitzero"` // set while our own faults last
 	Sending   []webhook.Stamp `json:"sending,omitzero"`    // events, oldest request first
 }
 
@@ -31,6 +35,9 @@ func (s *Scheduler) Status(endpoint *webhook.Endpoint) Status {
 
 func (l *lane) status() Status {
 	status := Status{Cap: l.limit.now, Open: l.flights.Len(), NextProbe: l.health.nextProbe(), NextStart: l.nextStart}
+	if l.ownFaults > 0 {
+		status.RestUntil = l.restUntil
+	}
 	for e := l.flights.Front(); e != nil; e = e.Next() {
 		status.Sending = append(status.Sending, e.Value.(*Flight).Delivery.Event)
 	}
@@ -42,7 +49,7 @@ func (s *Scheduler) Notable(now time.Time, most int) map[webhook.Stamp]Status {
 	var troubled, busy []*lane
 	for _, l := range s.lanes {
 		switch {
-		case len(troubled) < most && (l.health.failing() || l.slow(now) || l.nextStart.After(now)):
+		case len(troubled) < most && (l.health.failing() || l.ownFaults > 0 || l.slow(now) || l.nextStart.After(now)):
 			troubled = append(troubled, l)
 		case len(busy) < most && (l.flights.Len() > 0 || l.limit.now != Untried(l.endpoint).Cap):
 			busy = append(busy, l)
@@ -77,6 +84,8 @@ func (s Status) Waits(now time.Time, at webhook.Position, route webhook.Route, a
 		return webhook.WaitBreaker, later(s.NextProbe, now)
 	case due.After(now):
 		return webhook.WaitRetry, due
+	case !s.RestUntil.IsZero():
+		return WaitOwnFault, later(s.RestUntil, now)
 	case s.NextStart.After(now):
 		return webhook.WaitRateLimit, s.NextStart
 	default:
