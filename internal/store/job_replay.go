@@ -87,6 +87,10 @@ func (s *Store) countMatches(ctx context.Context, job webhook.Job, endpoint webh
 	}
 }
 
+// keepSuccess is for a replay that has come to nothing: what arrived before it has still arrived.
+var keepSuccess = &bulk{statement: `UPDATE deliveries SET state = 1, reason = '' WHERE event = ? AND endpoint = ?
+	AND EXISTS (SELECT 1 FROM attempts a WHERE a.event = deliveries.event AND a.endpoint = deliveries.endpoint AND a.status / 100 = 2 LIMIT 1 OFFSET 0)`}
+
 // replay queues events again, at low priority and under their old numbers.
 func (c *change) replay(account *webhook.Account, endpoint webhook.ID, events []*eventHead, all bool) (queued int64, err error) {
 	ep := account.Endpoint(endpoint.Stamp)

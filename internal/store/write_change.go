@@ -63,6 +63,7 @@ type change struct {
 	keys    map[orderKey]*keyLine
 	queued  []values
 	ended   []values
+	replays []values // that have ended without success
 	notices map[noticeKey]*webhook.Notice
 	fences  map[uint8]webhook.Fence // nil where there are no leases
 
@@ -227,6 +228,9 @@ func (c *change) end(d *webhook.Delivery, state webhook.State, why webhook.Reaso
 			c.Undelivered = map[Ending]int{}
 		}
 		c.Undelivered[Ending{state, why}]++
+		if d.Origin == webhook.TriggerReplay {
+			c.replays = append(c.replays, values{int64(d.Event), int64(d.Endpoint.Stamp)})
+		}
 	}
 	if state == webhook.Failed {
 		kind := webhook.NoticeFailed
@@ -241,7 +245,8 @@ func (c *change) end(d *webhook.Delivery, state webhook.State, why webhook.Reaso
 func (c *change) writeRows() {
 	c.tx.apply(insertQueued, c.queued, nil)
 	c.tx.apply(insertEnded, c.ended, nil)
-	c.queued, c.ended = nil, nil
+	c.tx.apply(keepSuccess, c.replays, nil)
+	c.queued, c.ended, c.replays = nil, nil, nil
 }
 
 func (c *change) finish() error {

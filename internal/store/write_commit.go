@@ -135,12 +135,25 @@ func (w *writer) commit(b batch, turns *turns) {
 		}
 		w.commit(batch{conditions: b.conditions, notices: b.notices, waits: true}, turns)
 	default:
-		// An outcome's delivery stays in the queue, and is sent again after a restart.
 		slog.Error("the database refused a write", "error", err)
 		for _, p := range b.publications {
 			p.finish(err)
 		}
+		for _, o := range b.outcomes {
+			w.recordBare(o)
+		}
 	}
+}
+
+// recordBare tries a refused outcome again, ever more rarely, without what the receiver wrote.
+// To let go of it instead would have its delivery sent again and again.
+func (w *writer) recordBare(o *webhook.Outcome) {
+	bare := *o.Attempt
+	if bare.Body, bare.Location = nil, ""; bare.Error != "" {
+		bare.Error = "the database refused to store the error"
+	}
+	o.Attempt = &bare
+	time.AfterFunc(min(max(time.Since(bare.SentAt()), failurePause), time.Minute), func() { w.store.Record(o) })
 }
 
 // putBack leaves what is known not to be stored to a later batch.
