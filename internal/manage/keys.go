@@ -129,7 +129,7 @@ func (s *Session) RevokeKey(ctx context.Context, text string) (*webhook.Key, err
 		return nil, err
 	}
 	defer s.service.forgetKeys(ctx)
-	return s.store.RevokeKey(s.audited(ctx, "key.revoked", webhook.KindKey, &id, ""), id)
+	return s.store.RevokeKey(s.audited(ctx, "key.revoked", webhook.KindKey, &id, ""), id, s.isCustomer())
 }
 
 // distrust discards every read that has begun, those still under way included.

@@ -91,15 +91,30 @@ func (s *Store) ListKeys(ctx context.Context, account webhook.AccountKey, page P
 }
 
 // RevokeKey keeps the key's row, so that no restart brings it back.
-func (s *Store) RevokeKey(ctx context.Context, id webhook.ID) (key *webhook.Key, err error) {
+func (s *Store) RevokeKey(ctx context.Context, id webhook.ID, byCustomer bool) (key *webhook.Key, err error) {
 	err = s.write(ctx, func(c *change) error {
 		key, err = one(c.tx, stmt("SELECT "+keyColumns+" FROM api_keys WHERE id = ? AND account = ? AND revoked_at = 0", id.Stamp, id.Account), scanKey)
 		if err != nil {
 			return orNotFound(err, "key")
+		}
+		if byCustomer {
+			if err := c.requireCustomers(id); err != nil {
+				return err
+			}
 		}
 		key.RevokedAt = c.now
 		_, err = c.tx.exec("UPDATE api_keys SET revoked_at = ? WHERE id = ?", millis(c.now), id.Stamp)
 		return err
 	})
 	return key, err
+}
+
+// requireCustomers refuses a key that the operator made. The audit log says who did, and lasts as long as the account.
+func (c *change) requireCustomers(key webhook.ID) error {
+	made, err := one(c.tx, stmt("SELECT count(*) FROM audit_log WHERE account = ? AND action = 'key.created' AND target = ? AND role = ?",
+		key.Account, webhook.KindKey.Format(key), string(webhook.RoleAccount)), scalar[int])
+	if err == nil && made == 0 {
+		err = webhook.Refuse(webhook.CodeForbidden, "", "this key was not made in the portal, so only the operator can revoke it")
+	}
+	return err
 }
