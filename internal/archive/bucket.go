@@ -40,7 +40,7 @@ func locateBucket(text string) (Location, error) {
 		Region:   variable("AWS_REGION", "AWS_DEFAULT_REGION"),
 	}
 	if u, err := url.Parse(location.Endpoint); location.Endpoint != "" &&
-		(err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path != "" || u.RawQuery != "") {
+		(err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.Contains(location.Endpoint, "@") || u.Path != "" || u.RawQuery != "") {
 		return Location{}, errors.New("needs AWS_ENDPOINT_URL to look like https://host:port, without a user or a path")
 	}
 	return location, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -23,7 +22,7 @@ type purgeCommand struct {
 }
 
 func (*purgeCommand) Help() string {
-	return `It works whether or not a server is running, and follows the --retention and --archive of the one that started last. An event that a delivery still waits on stays.
+	return `It works whether or not a server is running, and follows the --retention and --archive that servers were last given. An event that a delivery still waits on stays.
 
 Examples:
 
@@ -73,7 +72,7 @@ func (c *purgeCommand) purge(ctx context.Context, st *store.Store) error {
 }
 
 func (c *purgeCommand) remove(ctx context.Context, st *store.Store, policy *server.Policy) error {
-	to, err := c.archive(policy.Archive)
+	to, err := c.archive(policy)
 	if err != nil {
 		return err
 	}
@@ -106,16 +105,12 @@ func (c *purgeCommand) remove(ctx context.Context, st *store.Store, policy *serv
 }
 
 // archive returns nil if there is to be none.
-func (c *purgeCommand) archive(recorded *archive.Location) (*archive.Archive, error) {
+func (c *purgeCommand) archive(recorded *server.Policy) (*archive.Archive, error) {
 	switch {
-	case c.NoArchive || c.Archive == "" && recorded == nil:
+	case c.NoArchive:
 		return nil, nil
 	case c.Archive != "":
 		return server.OpenArchive(c.Archive)
 	}
-	// On another machine, a new directory of that name would be an archive that nobody knows of.
-	if _, err := os.Stat(recorded.Path); err != nil && recorded.IsDirectory() {
-		return nil, fmt.Errorf("nothing was removed: the server's archive is not here (%w); give --archive, or --no-archive to keep no copy", err)
-	}
-	return archive.Open(*recorded)
+	return recorded.OpenArchive()
 }

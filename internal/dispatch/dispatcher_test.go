@@ -69,6 +69,7 @@ func TestNoRequestStartsAfterAReadThatOutlastsTheLease(t *testing.T) {
 	st.Listen(d.Apply)
 	st.SetLease(&webhook.Lease{Serving: webhook.AllShards}, &store.Roster{})
 	d.Start()
+	d.LeaseChanged()
 	defer d.Stop(ctx)
 	await(func() bool { return requests.Load() == 1 })
 	first := d.Status(endpoint).Sending[0]

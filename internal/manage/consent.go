@@ -3,6 +3,7 @@ package manage
 import (
 	"context"
 	"crypto/subtle"
+	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -23,8 +24,15 @@ const (
 	accountsAtOnce = 256
 )
 
+var errAskPaused = webhook.Refuse(webhook.CodeConflict, "", "sending is paused, and handshakes with it")
+
 // ask runs the CloudEvents handshake, and returns the endpoint as it then is.
 func (s *Service) ask(ctx context.Context, ep *webhook.Endpoint) (*webhook.Endpoint, error) {
+	if paused, err := s.Store.PausedFor(ctx, ep.ID.Account); err != nil {
+		return nil, err
+	} else if paused {
+		return nil, errAskPaused
+	}
 	if !s.Cluster.Sends() {
 		return s.haveAsked(ctx, ep)
 	}
@@ -187,7 +195,7 @@ func (s *Service) askDue(ctx context.Context, account webhook.AccountKey) error 
 			if err == nil && route.Endpoint.Handshake && !route.Endpoint.Consent.NextAsk.IsZero() { // it may have changed while others were asked
 				_, err = s.ask(ctx, route.Endpoint)
 			}
-			if webhook.HasCode(err, webhook.CodeNotFound) {
+			if webhook.HasCode(err, webhook.CodeNotFound) || errors.Is(err, errAskPaused) {
 				return nil
 			}
 			return err

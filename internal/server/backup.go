@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/doorbellhq/doorbell/internal/store"
 )
@@ -26,6 +24,9 @@ type BackedUp struct {
 
 // Backup copies the SQLite database into a new file, beside a running server or not.
 func (s *Storage) Backup(ctx context.Context, to string, withKey bool) (done BackedUp, _ error) {
+	if err := s.settle(); err != nil {
+		return done, err
+	}
 	switch _, err := os.Lstat(to); {
 	case s.Database != "":
 		return done, errors.New("PostgreSQL is backed up with its own tools, such as pg_dump; after restoring it, run doorbell restore --database")
@@ -86,7 +87,7 @@ func (s *Storage) Restore(ctx context.Context, backup string, replace bool) (don
 	if backup == "" {
 		return done, s.markRestored(ctx)
 	}
-	if log, err := os.Stat(backup + "-wal"); err == nil && log.Size() > 0 {
+	if hasLog(backup) {
 		return done, fmt.Errorf("%[1]s is not whole without %[1]s-wal; run doorbell backup with their folder as --data, and restore what that writes", backup)
 	}
 	unlock, err := s.lock()
@@ -100,8 +101,8 @@ func (s *Storage) Restore(ctx context.Context, backup string, replace bool) (don
 		return done, fmt.Errorf("%s holds a database; give another --data, or --replace to set it aside", s.Data)
 	}
 	// All is done on a copy, so a failure leaves both the backup and the directory as they were.
-	staged := Storage{Data: s.path("restoring")}
-	defer func() { _ = os.RemoveAll(staged.Data) }()
+	staged := Storage{Data: filepath.Join(s.path(restoringFolder), newFolder)}
+	defer func() { _ = os.RemoveAll(s.path(restoringFolder)) }()
 	if err := staged.copyIn(backup); err != nil {
 		return done, err
 	}
@@ -110,20 +111,27 @@ func (s *Storage) Restore(ctx context.Context, backup string, replace bool) (don
 	}
 	keyFile, err := staged.findKey(ctx, s.EncryptionKey, s.path(encryptionKeyFile), backup+keySuffix)
 	if err == nil {
+		_, err = store.Migrate(ctx, store.Config{Path: staged.path(databaseFile)})
+	}
+	if err == nil {
 		err = staged.markRestored(ctx)
 	}
 	if err != nil {
 		return done, err
 	}
-	names := []string{databaseFile, databaseFile + "-wal", databaseFile + "-shm"}
 	if done.HasKey = keyFile != ""; keyFile == backup+keySuffix {
-		names = append(names, encryptionKeyFile)
 		if _, err := staged.keep(encryptionKeyFile, func() (string, error) { return staged.EncryptionKey, nil }); err != nil {
 			return done, err
 		}
 	}
-	done.SetAside, err = s.takeOver(&staged, names)
+	done.SetAside, err = s.takeOver()
 	return done, err
+}
+
+// hasLog reports whether a SQLite file's last commits lie beside it.
+func hasLog(database string) bool {
+	log, err := os.Stat(database + "-wal")
+	return err == nil && log.Size() > 0
 }
 
 func (s *Storage) copyIn(backup string) error {
@@ -132,7 +140,7 @@ func (s *Storage) copyIn(backup string) error {
 		return err
 	}
 	defer func() { _ = from.Close() }()
-	if err := errors.Join(os.RemoveAll(s.Data), os.Mkdir(s.Data, 0o700)); err != nil {
+	if err := errors.Join(os.RemoveAll(s.Data), os.MkdirAll(s.Data, 0o700)); err != nil {
 		return err
 	}
 	return writeWhole(s.path(databaseFile), func(file *os.File) error { _, err := io.Copy(file, from); return err })
@@ -158,28 +166,4 @@ func (s *Storage) markRestored(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(st.Restored(ctx), st.Close(ctx))
-}
-
-// takeOver moves staged's files in, and those of the same names into a new folder.
-func (s *Storage) takeOver(staged *Storage, names []string) (aside string, _ error) {
-	for _, name := range names {
-		if _, err := os.Stat(s.path(name)); err != nil {
-			continue
-		}
-		if aside == "" {
-			var err error
-			if aside, err = os.MkdirTemp(s.Data, "replaced-"+time.Now().UTC().Format(time.DateOnly)+"-"); err != nil {
-				return "", err
-			}
-		}
-		if err := os.Rename(s.path(name), filepath.Join(aside, name)); err != nil {
-			return aside, err
-		}
-	}
-	for _, name := range names {
-		if err := os.Rename(staged.path(name), s.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return aside, err
-		}
-	}
-	return aside, nil
 }

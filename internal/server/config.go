@@ -24,6 +24,14 @@ type Storage struct {
 	EncryptionKey string `help:"Base64 of 32 bytes that encrypts stored secrets. Required with --database; otherwise generated into the data directory." env:"DOORBELL_ENCRYPTION_KEY" placeholder:"KEY"`
 }
 
+// Validate is called when the command line is read. Errors name the directory, so it must hold no password.
+func (s *Storage) Validate() error {
+	if strings.Contains(s.Data, "://") {
+		return errors.New("--data takes a directory; a URL goes in --database")
+	}
+	return nil
+}
+
 // Config holds the settings of "doorbell serve".
 type Config struct {
 	Listen        string           `help:"Address to serve on." default:"127.0.0.1:8470" env:"DOORBELL_LISTEN" placeholder:"HOST:PORT"`
@@ -72,10 +80,17 @@ func (c *Config) check() error {
 		return fmt.Errorf("--api-key has %d characters, and needs %d or more", len(c.APIKey), minKeyLength)
 	case c.Timeout <= 0 || c.Timeout.Std() > 10*webhook.MaxTimeout:
 		return errors.New("--timeout must be above zero and at most 5m")
+	case c.NoArchive && c.Archive != "":
+		return errors.New("give --archive or --no-archive, not both")
 	case c.DisableAfter <= 0:
 		return errors.New("--disable-after must be above zero")
 	case c.MaxEndpoints < 1 || c.MaxEndpoints > webhook.MaxEndpoints:
 		return fmt.Errorf("--max-endpoints must be between 1 and %d", webhook.MaxEndpoints)
+	}
+	for flag, url := range map[string]string{"--smtp-url": c.SMTPURL, "--egress-proxy": c.EgressProxy, "--otlp-endpoint": c.OTLPEndpoint} {
+		if err := webhook.CheckUserinfo(url); err != nil {
+			return fmt.Errorf("%s %w", flag, err)
+		}
 	}
 	if c.Roles == nil {
 		c.Roles = []string{cluster.RoleAPI, cluster.RoleSender}

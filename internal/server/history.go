@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/go-json-experiment/json"
 
@@ -18,10 +19,11 @@ import (
 type History struct {
 	Retention webhook.Duration `help:"How long events, deliveries and attempts are kept; 0 keeps them for ever." default:"30d" env:"DOORBELL_RETENTION"`
 	Archive   string           `help:"A directory or s3://bucket/prefix that gets them before they are removed. S3 is set up by the AWS_* variables." env:"DOORBELL_ARCHIVE" placeholder:"PLACE"`
+	NoArchive bool             `help:"Stop archiving. Without this, a server that has no --archive uses the last one that any was given." env:"DOORBELL_NO_ARCHIVE"`
 }
 
-// Policy is the [History] of the sender that started last. It is recorded in
-// the database, so that a purge removes nothing that the server would have kept.
+// Policy is the retention of the sender that started last, and the archive of the last that had one.
+// It is recorded in the database, so that no sender or purge removes what another would have archived.
 type Policy struct {
 	Retention webhook.Duration  `json:"retention"`
 	Archive   *archive.Location `json:"archive,omitzero"`
@@ -36,19 +38,48 @@ func RecordedPolicy(ctx context.Context, st *store.Store) (policy *Policy, _ err
 	return policy, err
 }
 
-func recordPolicy(ctx context.Context, st *store.Store, policy Policy) error {
-	earlier, err := RecordedPolicy(ctx, st)
+// recordPolicy keeps the recorded archive, unless given another or told to stop.
+func recordPolicy(ctx context.Context, st *store.Store, given Policy, stopArchiving bool) error {
+	return st.ChangeHistoryPolicy(ctx, func(recorded string) (string, error) {
+		var earlier Policy
+		if err := json.Unmarshal([]byte(recorded), &earlier); err != nil {
+			return "", err
+		}
+		policy := given
+		if policy.Archive == nil && !stopArchiving {
+			policy.Archive = earlier.Archive
+		}
+		text, err := json.Marshal(policy)
+		return string(text), err
+	})
+}
+
+// OpenArchive opens the recorded archive. It returns nil if there is none.
+func (p *Policy) OpenArchive() (*archive.Archive, error) {
+	if p == nil || p.Archive == nil {
+		return nil, nil
+	}
+	// On another machine, a new directory of that name would be an archive that nobody knows of.
+	if _, err := os.Stat(p.Archive.Path); err != nil && p.Archive.IsDirectory() {
+		return nil, fmt.Errorf("nothing was removed: the server's archive is not here (%w); give --archive, or --no-archive to keep no copy", err)
+	}
+	return archive.Open(*p.Archive)
+}
+
+// archiver writes to the sender's own archive, or else to the recorded one.
+func (s *Server) archiver(ctx context.Context, own *archive.Archive) (store.Archiver, error) {
+	if own != nil {
+		return own.Write, nil
+	}
+	policy, err := RecordedPolicy(ctx, s.store)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if earlier != nil && earlier.Archive != nil && policy.Archive == nil && policy.Retention > 0 {
-		slog.Warn("the last server to start had an --archive and this one has none, so old history is now removed without a copy", "archive", earlier.Archive.String())
+	to, err := policy.OpenArchive()
+	if to == nil || err != nil {
+		return nil, err
 	}
-	text, err := json.Marshal(policy)
-	if err != nil {
-		return err
-	}
-	return st.SetHistoryPolicy(ctx, string(text))
+	return to.Write, nil
 }
 
 // OpenArchive opens what an --archive flag names.
@@ -66,7 +97,7 @@ func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), erro
 		return func(context.Context) {}, nil // it never leads, so its settings must not pass for the installation's
 	}
 	policy := Policy{Retention: s.config.Retention}
-	var write store.Archiver
+	var own *archive.Archive
 	if s.config.Archive != "" {
 		to, err := OpenArchive(s.config.Archive)
 		if err != nil {
@@ -77,7 +108,9 @@ func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), erro
 		} else if err != nil {
 			return nil, fmt.Errorf("--archive %w", err)
 		}
-		policy.Archive, write = &to.Location, to.Write
+		policy.Archive, own = &to.Location, to
 	}
-	return func(ctx context.Context) { jobs.Tidy(ctx, s.store, policy.Retention.Std(), write) }, recordPolicy(ctx, s.store, policy)
+	findArchive := func(ctx context.Context) (store.Archiver, error) { return s.archiver(ctx, own) }
+	return func(ctx context.Context) { jobs.Tidy(ctx, s.store, policy.Retention.Std(), findArchive) },
+		recordPolicy(ctx, s.store, policy, s.config.NoArchive)
 }

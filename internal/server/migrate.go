@@ -15,16 +15,20 @@ func (s *Storage) Migrate(ctx context.Context) (int, error) {
 	if err := s.checkURL(); err != nil {
 		return 0, err
 	}
+	config := store.Config{Path: s.path(databaseFile), URL: s.Database}
+	unlock, err := s.lock()
+	if config.Visiting = errors.Is(err, errInUse); err == nil {
+		defer func() { _ = unlock() }()
+	} else if !config.Visiting {
+		return 0, err
+	}
 	if s.Database == "" && !s.hasFile() {
-		if err := os.MkdirAll(s.Data, 0o700); err != nil {
-			return 0, fmt.Errorf("--data: %w", err)
-		}
 		// A start generates no key for a database that is there already.
 		if _, err := s.encryptionKey(); err != nil {
 			return 0, err
 		}
 	}
-	return store.Migrate(ctx, store.Config{Path: s.path(databaseFile), URL: s.Database})
+	return store.Migrate(ctx, config)
 }
 
 // Copied says what [Storage.CopyFrom] copied, and where the keys to it are.
@@ -44,6 +48,12 @@ func (s *Storage) CopyFrom(ctx context.Context, directory string, progress func(
 		return copied, err
 	}
 	from := Storage{Data: directory, EncryptionKey: s.EncryptionKey}
+	if strings.Contains(directory, "://") {
+		return copied, errors.New("--from takes a server's data directory, not a URL")
+	}
+	if err := from.settle(); err != nil {
+		return copied, err
+	}
 	if !from.hasFile() {
 		return copied, fmt.Errorf("--from: %s holds no %s; give the directory that was the server's --data", directory, databaseFile)
 	}

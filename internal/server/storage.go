@@ -53,11 +53,17 @@ func (s *Storage) lock() (unlock func() error, err error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%w %s; stop it, or give this one its own --data", errInUse, s.Data)
 	}
+	if _, err := s.finishRestore(); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
 	return lock.Unlock, nil
 }
 
 // Visit opens an installation that exists, whether or not a server is running on it.
 func (s *Storage) Visit(ctx context.Context) (*store.Store, error) {
+	if err := s.settle(); err != nil {
+		return nil, err
+	}
 	if s.Database == "" && !s.hasFile() {
 		return nil, fmt.Errorf("%s holds no database; give the server's --data or --database", s.Data)
 	}

@@ -84,7 +84,7 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 
 	var workers sync.WaitGroup
 	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
-	workers.Go(func() { (&crew{charts.Run, types.KeepFresh, watchDisk, measureDisk}).run(working) })
+	workers.Go(func() { (&crew{s.store.KeepUp, charts.Run, types.KeepFresh, watchDisk, measureDisk}).run(working) })
 	s.onStop(func(ctx context.Context) error {
 		s.member.Drain()
 		s.dispatcher.Stop(ctx)

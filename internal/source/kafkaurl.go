@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
 var errKafkaURL = errors.New("must look like kafka://broker-1:9092,broker-2:9092/topic, or kafkas://user:password@broker:9093/topic for TLS")
@@ -22,6 +24,9 @@ var errKafkaURL = errors.New("must look like kafka://broker-1:9092,broker-2:9092
 func kafkaOptions(text string) ([]kgo.Opt, error) {
 	if !strings.Contains(text, "://") {
 		text = "kafka://" + text
+	}
+	if err := webhook.CheckUserinfo(text); err != nil {
+		return nil, err
 	}
 	// A URL has room for one host, so the brokers are taken out first.
 	scheme, rest, _ := strings.Cut(text, "://")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/routine"
+	"github.com/doorbellhq/doorbell/internal/store"
 )
 
 const (
@@ -37,9 +38,9 @@ type Outbox struct {
 
 // NewOutbox refuses what no waiting will mend. A database that is down, or has no table yet, is waited for.
 func NewOutbox(ctx context.Context, url string, cdc bool) (*Outbox, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil || !strings.HasPrefix(url, "postgres") {
-		return nil, errors.New("not a valid PostgreSQL URL, such as postgres://user:password@host/database")
+	config, err := store.ParsePostgresURL(url)
+	if err != nil {
+		return nil, err
 	}
 	conn := config.ConnConfig
 	config.MaxConns, conn.ConnectTimeout = 2, cmp.Or(conn.ConnectTimeout, patience/3)

@@ -49,6 +49,19 @@ func migrate(ctx context.Context, db *sql.DB, dialect, prelude string) error {
 	return t.Commit()
 }
 
+// refuseOlder keeps a visitor from migrating under a server of an older release.
+func refuseOlder(ctx context.Context, db *sql.DB, dialect, table string) error {
+	var stored int
+	if err := db.QueryRowContext(ctx, "SELECT coalesce(max(version_id), 0) FROM "+table).Scan(&stored); err != nil {
+		return err
+	}
+	known, err := newestMigration(dialect)
+	if err == nil && stored < known {
+		err = fmt.Errorf("it has schema version %d, from an older release; use that release's doorbell, or stop its servers and run doorbell migrate", stored)
+	}
+	return err
+}
+
 func applyMigration(ctx context.Context, t *sql.Tx, file string, version int) error {
 	script, err := migrations.ReadFile(file)
 	if err == nil {
@@ -61,9 +74,9 @@ func applyMigration(ctx context.Context, t *sql.Tx, file string, version int) er
 func Migrate(ctx context.Context, config Config) (version int, err error) {
 	var db engine
 	if config.URL != "" {
-		db, err = openPostgres(ctx, config.URL)
+		db, err = openPostgres(ctx, config.URL, config.Visiting)
 	} else {
-		db, err = openSQLite(ctx, config.Path)
+		db, err = openSQLite(ctx, config.Path, config.Visiting)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("opening the database: %w", err)

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
 const (
@@ -33,10 +35,22 @@ const findOnPath = `SELECT CASE WHEN set_config('search_path', $1, true) = '' TH
 	WHEN to_regclass(quote_ident(current_schema()) || '.doorbell_schema') IS NOT NULL THEN quote_ident(current_schema())
 	ELSE replace($2, '"$user"', quote_ident(current_user)) END`
 
-func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
+// ParsePostgresURL repeats none of the URL in its errors.
+func ParsePostgresURL(url string) (*pgxpool.Config, error) {
+	if err := webhook.CheckPostgresUserinfo(url); err != nil {
+		return nil, fmt.Errorf("the URL %w", err)
+	}
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
+	if err != nil || !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("not a valid PostgreSQL URL, such as postgres://user:password@host/database")
+	}
+	return config, nil
+}
+
+func openPostgres(ctx context.Context, url string, visiting bool) (*postgresEngine, error) {
+	config, err := ParsePostgresURL(url)
+	if err != nil {
+		return nil, err
 	}
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
@@ -49,7 +63,7 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 	delete(conn.RuntimeParams, "search_path")
 
 	e := &postgresEngine{}
-	if err := e.setUp(ctx, *conn, searchPath); err != nil {
+	if err := e.setUp(ctx, *conn, searchPath, visiting); err != nil {
 		return nil, err
 	}
 	if !e.pooled {
@@ -75,7 +89,7 @@ func openPostgres(ctx context.Context, url string) (*postgresEngine, error) {
 }
 
 // setUp learns whether there is a pooler and where the tables are, and migrates them.
-func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig, searchPath string) error {
+func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig, searchPath string, visiting bool) error {
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	var greetedAs, backend uint32
 	db := stdlib.OpenDB(config, stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error {
@@ -103,6 +117,12 @@ func (e *postgresEngine) setUp(ctx context.Context, config pgx.ConnConfig, searc
 		return fmt.Errorf("search_path: %w", err)
 	}
 	e.schema = pgx.Identifier{name}.Sanitize()
+	if visiting {
+		// No server uses a database without the table.
+		if err := refuseOlder(ctx, db, "postgres", e.schema+".doorbell_schema"); err != nil && sqlState(err) != "42P01" {
+			return err
+		}
+	}
 	// CREATE SCHEMA needs the right to create one even where it exists.
 	return migrate(ctx, db, "postgres", fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '1min'; SET LOCAL statement_timeout = 0;
 		SELECT pg_advisory_xact_lock(hashtext('doorbell'), hashtext(%s));

@@ -42,7 +42,7 @@ type sqliteEngine struct {
 	checkpoints *checkpointer
 }
 
-func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
+func openSQLite(ctx context.Context, path string, visiting bool) (_ *sqliteEngine, err error) {
 	// SQLite gives its other files this one's permissions.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
@@ -60,6 +60,11 @@ func openSQLite(ctx context.Context, path string) (_ *sqliteEngine, err error) {
 			_ = e.closePools()
 		}
 	}()
+	if visiting {
+		if err := refuseOlder(ctx, e.upkeep, "sqlite", "doorbell_schema"); err != nil {
+			return nil, err
+		}
+	}
 	// The first holds only for a new file, and only before the second.
 	if _, err := e.upkeep.ExecContext(ctx, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"); err != nil {
 		return nil, err

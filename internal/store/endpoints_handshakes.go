@@ -23,10 +23,14 @@ func scanID(r row) (id webhook.ID, err error) {
 	return id, err
 }
 
-// AccountsToAsk returns accounts that have a handshake due, the longest overdue first.
+// AccountsToAsk returns accounts that have a handshake due and are not paused, the longest overdue first.
 func (s *Store) AccountsToAsk(ctx context.Context, now time.Time) ([]webhook.AccountKey, error) {
+	if paused, err := s.Paused(ctx); paused || err != nil {
+		return nil, err
+	}
 	// The sum keeps the planner from reading every endpoint in the order of accounts.
-	return collect(s.db.reader(ctx), stmt("SELECT account + 0 FROM endpoints WHERE ask_at > 0 AND ask_at <= ? GROUP BY 1 ORDER BY min(ask_at) LIMIT 10000",
+	return collect(s.db.reader(ctx), stmt(`SELECT account + 0 FROM endpoints WHERE ask_at > 0 AND ask_at <= ?
+		AND (SELECT paused FROM accounts WHERE id = endpoints.account) = 0 GROUP BY 1 ORDER BY min(ask_at) LIMIT 10000`,
 		millis(now)), scalar[webhook.AccountKey])
 }
 

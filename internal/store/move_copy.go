@@ -15,7 +15,7 @@ import (
 // CopyTo fills an unused PostgreSQL database with all of the source, in one
 // transaction. It calls copied for every row.
 func (s *Source) CopyTo(ctx context.Context, url string, copied func()) error {
-	target, err := openPostgres(ctx, url)
+	target, err := openPostgres(ctx, url, true)
 	if err != nil {
 		return fmt.Errorf("opening the database: %w", err)
 	}

@@ -33,8 +33,11 @@ var deleteIdempotency = &bulk{statement: "DELETE FROM idempotency_keys WHERE acc
 
 // ForgetIdempotencyKeys removes, in small steps, the keys that are past their window.
 func (s *Store) ForgetIdempotencyKeys(ctx context.Context, now time.Time) error {
-	oldest := webhook.StampAt(now.Add(-webhook.IdempotencyWindow))
-	return s.deleteFound(ctx, deleteIdempotency, stmt("SELECT account, key, event FROM idempotency_keys WHERE event < ? ORDER BY event LIMIT ?", oldest, stepRows),
+	return s.forgetIdempotencyKeys(ctx, stretch{0, webhook.StampAt(now.Add(-webhook.IdempotencyWindow)) - 1})
+}
+
+func (s *Store) forgetIdempotencyKeys(ctx context.Context, in stretch) error {
+	return s.deleteFound(ctx, deleteIdempotency, stmt("SELECT account, key, event FROM idempotency_keys WHERE event > ? AND event <= ? ORDER BY event LIMIT ?", in.after, in.last, stepRows),
 		func(r row) (values, error) {
 			var account, event int64
 			var key string
@@ -56,17 +59,32 @@ func (s *Store) deleteFound(ctx context.Context, remove *bulk, find clause, scan
 	}
 }
 
-// HistoryPolicy returns what [Store.SetHistoryPolicy] was last given, or "".
-func (s *Store) HistoryPolicy(ctx context.Context) (policy string, _ error) {
-	err := s.db.reader(ctx).query("SELECT value FROM installation WHERE name = 'history_policy'", func(r row) error {
+func readSetting(q querier, name string) (text string, _ error) {
+	err := q.query("SELECT value FROM installation WHERE name = ?", func(r row) error {
 		value, err := scalar[[]byte](r)
-		policy = string(value)
+		text = string(value)
 		return err
-	})
-	return policy, err
+	}, name)
+	return text, err
 }
 
-// SetHistoryPolicy records how a server keeps history, for commands that work beside it.
-func (s *Store) SetHistoryPolicy(ctx context.Context, policy string) error {
-	return s.write(ctx, func(c *change) error { return c.putSetting("history_policy", policy) })
+// HistoryPolicy returns what [Store.ChangeHistoryPolicy] last stored, or "".
+func (s *Store) HistoryPolicy(ctx context.Context) (string, error) {
+	return readSetting(s.db.reader(ctx), "history_policy")
+}
+
+// ChangeHistoryPolicy records how history is kept, for other senders and for commands.
+func (s *Store) ChangeHistoryPolicy(ctx context.Context, edit func(earlier string) (string, error)) error {
+	return s.write(ctx, func(c *change) error {
+		// This locks the row against a node that starts at the same time.
+		_, _ = c.tx.exec("INSERT INTO installation (name, value) VALUES ('history_policy', ?) ON CONFLICT (name) DO UPDATE SET value = installation.value", []byte("null"))
+		policy, err := readSetting(c.tx, "history_policy")
+		if err == nil {
+			policy, err = edit(policy)
+		}
+		if err != nil {
+			return err
+		}
+		return c.putSetting("history_policy", policy)
+	})
 }

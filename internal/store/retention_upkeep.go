@@ -20,6 +20,7 @@ type Upkeep struct {
 
 	passed    webhook.Stamp // the events up to here are gone, or had to stay
 	revisited webhook.Stamp // how far the present pass over those has come
+	sighted   time.Time     // when the sightings were last brought up to date
 	horizon   string        // PostgreSQL's oldest transaction at the last look
 }
 
@@ -27,6 +28,9 @@ type Upkeep struct {
 func (s *Store) NewUpkeep(retention time.Duration, archive Archiver) *Upkeep {
 	return &Upkeep{store: s, retention: retention, archive: archive}
 }
+
+// SetArchive changes the archive, between two calls of [Upkeep.Retire].
+func (u *Upkeep) SetArchive(archive Archiver) { u.archive = archive }
 
 // Retire is Purge as a routine: it waits until it can drop a slice whole, or give the archive a fair piece.
 func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
@@ -57,7 +61,7 @@ func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
 	if u.passed, err = s.thin(ctx, stretch{u.passed, limit - 1}, math.MaxInt, u.archive, s.write); err != nil {
 		return err
 	}
-	return s.purgeJobs(ctx, before)
+	return errors.Join(u.retireAhead(ctx, now), s.purgeJobs(ctx, before))
 }
 
 // Tend makes PostgreSQL's slices ahead of time, and clears the busy tables

@@ -30,3 +30,28 @@ func TestSlicesAreMadeForThePresentAfterTheClockWasAhead(t *testing.T) {
 		return number(t, conn, "SELECT count(*) FROM slices WHERE (extract(epoch FROM now() + '5min') * 1000)::bigint << 16 BETWEEN low AND high") > 0
 	})
 }
+
+func TestRetentionGoesOnWhileStampsAreAheadOfTheClock(t *testing.T) {
+	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
+		now, upkeep := time.Now(), r.NewUpkeep(time.Hour, nil)
+		after := func(d time.Duration) {
+			now = now.Add(d)
+			r.must(upkeep.Retire(t.Context(), now))
+		}
+		r.NewID(now.Add(365*webhook.Day), 0)
+		old := r.publish("", 1)
+		after(0)
+		young := r.publish("", 1)
+		r.cancelAll()
+		after(40 * time.Minute)
+		r.wantEvents(old[0], young[0])
+
+		r.reopen()
+		upkeep = r.NewUpkeep(time.Hour, nil)
+		after(0)
+		after(40 * time.Minute)
+		r.wantEvents(young...)
+		after(40 * time.Minute)
+		r.wantEvents()
+	})
+}

@@ -41,7 +41,7 @@ type Config struct {
 	PreviousKey []byte
 	// Ladder is the retry schedule of endpoints without their own.
 	Ladder []webhook.Duration
-	// Visiting is for a command that works beside a running server.
+	// Visiting is for a command that works beside a running server, and so leaves an older schema as it is.
 	Visiting bool
 }
 
@@ -65,10 +65,10 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	s.SetLease(&webhook.Lease{}, &Roster{})
 	var err error
 	if config.URL != "" {
-		s.postgres, err = openPostgres(ctx, config.URL)
+		s.postgres, err = openPostgres(ctx, config.URL, config.Visiting)
 		s.db = s.postgres
 	} else {
-		s.db, err = openSQLite(ctx, config.Path)
+		s.db, err = openSQLite(ctx, config.Path, config.Visiting)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the database: %w", RefuseIfFull(err))
@@ -146,6 +146,15 @@ func (c *change) putSetting(name, value string) error {
 
 // Paused reports whether all sending is paused.
 func (s *Store) Paused(ctx context.Context) (bool, error) { return readPaused(s.db.reader(ctx)) }
+
+// PausedFor reports whether all sending is paused, or an account's.
+func (s *Store) PausedFor(ctx context.Context, key webhook.AccountKey) (bool, error) {
+	account, err := s.CurrentAccount(ctx, key)
+	if err != nil || account.Paused {
+		return err == nil, err
+	}
+	return s.Paused(ctx)
+}
 
 func readPaused(q querier) (bool, error) {
 	n, err := one(q, stmt("SELECT count(*) FROM installation WHERE name = 'paused' AND value = ?", []byte("true")), scalar[int64])
