@@ -25,6 +25,7 @@ const (
 	// An account's rows all go through one lane, which has one batch in flight.
 	rowLanes = 4
 	// Larger batches bring more deliveries at once than go out promptly, which costs the server more for each.
+	// Rows of one account alone fill a whole batch, since only their lane is then in flight.
 	rowBatch = 100
 	// rowBytes bounds the rows that have been read and not yet answered.
 	rowBytes = 32 << 20
@@ -163,9 +164,11 @@ func (r *rowRun) send(ctx context.Context, lane <-chan row) error {
 			return nil
 		}
 		size := rows[0].size
-		for len(lane) > 0 && len(rows) < rowBatch && size < batchBytes {
-			rows = append(rows, <-lane)
-			size += rows[len(rows)-1].size
+		for most := publish.MaxBatchEvents; len(lane) > 0 && len(rows) < most && size < batchBytes; {
+			next := <-lane
+			if rows, size = append(rows, next), size+next.size; next.event.Account != rows[0].event.Account {
+				most = rowBatch
+			}
 		}
 		for _, row := range rows {
 			events = append(events, row.event)
