@@ -58,7 +58,7 @@ func TestARestoreThatIsCutOffEndsWhole(t *testing.T) {
 	moves := [][2]string{
 		{"encryption-key", "replacing/encryption-key"}, {"replacing/new/encryption-key", "encryption-key"},
 		{"doorbell.db", "replacing/doorbell.db"}, {"doorbell.db-wal", "replacing/doorbell.db-wal"},
-		{"doorbell.db-shm", "replacing/doorbell.db-shm"}, {"replacing/new/doorbell.db", "doorbell.db"},
+		{"doorbell.db-shm", "replacing/doorbell.db-shm"}, {"replacing/new/doorbell.db", "doorbell.db"}, {"replacing/new", "removed"},
 	}
 	for done := range len(moves) + 1 {
 		in.Data = filepath.Join(t.TempDir(), "data")

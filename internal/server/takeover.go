@@ -37,7 +37,7 @@ func (s *Storage) takeOver() (aside string, _ error) {
 // finishRestore needs the directory's lock. It can be cut off anywhere, and run again.
 func (s *Storage) finishRestore() (aside string, err error) {
 	old, staged := s.path(replacingFolder), filepath.Join(s.path(replacingFolder), newFolder)
-	if !exists(staged) {
+	if !exists(old) {
 		return "", nil
 	}
 	move := func(from, to, name string) {
@@ -68,7 +68,7 @@ func (s *Storage) finishRestore() (aside string, err error) {
 
 // settle finishes a restore that was cut off, for a command that takes no lock.
 func (s *Storage) settle() error {
-	if !exists(filepath.Join(s.path(replacingFolder), newFolder)) {
+	if !exists(s.path(replacingFolder)) {
 		return nil
 	}
 	unlock, err := s.lock()

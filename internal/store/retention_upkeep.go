@@ -37,6 +37,10 @@ func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
 	if u.retention == 0 {
 		return nil
 	}
+	// It comes first, since a sighting counts as made now and the rest can take hours.
+	if err := u.retireAhead(ctx, now); err != nil {
+		return err
+	}
 	s, before := u.store, now.Add(-u.retention)
 	limit := webhook.StampAt(before)
 	next, err := s.dropSlices(ctx, limit, u.archive)
@@ -61,7 +65,7 @@ func (u *Upkeep) Retire(ctx context.Context, now time.Time) error {
 	if u.passed, err = s.thin(ctx, stretch{u.passed, limit - 1}, math.MaxInt, u.archive, s.write); err != nil {
 		return err
 	}
-	return errors.Join(u.retireAhead(ctx, now), s.purgeJobs(ctx, before))
+	return s.purgeJobs(ctx, before)
 }
 
 // Tend makes PostgreSQL's slices ahead of time, and clears the busy tables
