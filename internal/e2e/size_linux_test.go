@@ -24,13 +24,13 @@ func sized(small, full int) int {
 	return small
 }
 
-// multiply adds copies of every event with its deliveries, as if published two days earlier.
+// multiply adds copies of every event with its deliveries, as if published at least two days earlier.
 func (in *installation) multiply(copies int) {
 	db := in.db()
 	defer db.Close()
 	var span int64
 	check(in.t, db.QueryRow("SELECT max(id) - min(id) + 1 FROM events").Scan(&span))
-	shift := fmt.Sprintf(" - %d + i * %d, ", webhook.StampAt(time.UnixMilli(0).Add(2*webhook.Day)), span)
+	shift := fmt.Sprintf(" - %d + i * %d, ", int64(webhook.StampAt(time.UnixMilli(0).Add(2*webhook.Day)))+int64(copies)*span, span)
 	for _, rows := range []struct{ table, event, rest string }{
 		{"events", "id", "account, type, priority, ordering_key, reference, api_version, occurred_at, test, channels, size, versions, data"},
 		{"queue", "event", "endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin"},
@@ -101,10 +101,9 @@ func TestAMillionFinishedDeliveriesAreNotReadAndTheirPurgeStopsNothing(t *testin
 				get[object](c, "/v1/"+path)
 			}
 		}
-		deliver(n.client)
 		n.stop()
 		empty := in.historyRead(work)
-		in.multiply(finished / 2)
+		in.multiply(finished)
 		full := in.historyRead(work)
 		// One pass over any table or index would read them all.
 		if t.Logf("read %d without history and %d with it", empty, full); full-empty > 15_000 {
@@ -182,7 +181,7 @@ func TestStartingOnTwoHundredThousandDueWith1024Descriptors(t *testing.T) {
 		}
 		// The race detector, which the small size runs under, takes far more than the server.
 		peak := p.figure("status", "VmHWM") >> 10
-		if t.Logf("it took %d MiB", peak); *fullSize && peak > 256 {
+		if t.Logf("%s took %d MiB", t.Name(), peak); *fullSize && peak > 256 {
 			t.Error("that is too much")
 		}
 	})
