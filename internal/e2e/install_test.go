@@ -71,6 +71,7 @@ func TestInstallThePublicPackagesWithoutTheServersDependencies(t *testing.T) {
 	for _, name := range []string{"client", "outbox", "receiver", "signature"} {
 		source, want = source+fmt.Sprintf("import _ %q\n", module+"/"+name), want+module+"/"+name+"\n"
 	}
+	want = strings.Replace(want, "/client\n", "/client\n"+module+"/internal/rawjson\n", 1)
 	check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source+"func main() {}\n"), 0o600))
 	got := inShell(t, dir, `go mod init other 2>/dev/null; go mod edit -require `+module+`@v0.0.0 -replace "`+module+`=$CHECKOUT"
 		export GOPROXY=off GOFLAGS=-mod=mod; go build . 2>&1 | grep -v '^go: ' || test -x other

@@ -2,6 +2,7 @@ package manage
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/doorbellhq/doorbell/internal/lane"
@@ -60,6 +61,8 @@ func (s *Session) Resend(ctx context.Context, eventID, endpointID string) (endpo
 // HistoryQuery picks deliveries or attempts. Empty fields pick all.
 type HistoryQuery struct {
 	Account, Event, Endpoint string
+	// MaxBody, if set, cuts the body of each attempt's request, so that a page of large events holds as many as any other.
+	MaxBody int
 	// The rest are for deliveries. With a Type, a page may be short and yet not the last.
 	State, Type  string
 	Since, Until time.Time
@@ -146,11 +149,11 @@ func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.P
 	if err != nil {
 		return store.List[Attempt]{}, err
 	}
-	return readPage(ctx, s, Attempt.size, func() (store.List[Attempt], error) { return s.attempts(ctx, filter, page) })
+	return readPage(ctx, s, Attempt.size, func() (store.List[Attempt], error) { return s.attempts(ctx, filter, page, query.MaxBody) })
 }
 
 // attempts makes what was sent again from the event and the settings of the time, which saves storing it.
-func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page store.Page) (result store.List[Attempt], _ error) {
+func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page store.Page, maxBody int) (result store.List[Attempt], _ error) {
 	records, err := s.store.ListAttempts(ctx, filter, page)
 	if err != nil {
 		return result, err
@@ -160,12 +163,15 @@ func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page
 		version  int64
 	}
 	revisions, bytes := map[revision]*webhook.Endpoint{}, 0
+	var event *webhook.Event // the attempts of a fan-out share it
 	for i, a := range records.Items {
-		event, err := s.store.Event(ctx, webhook.ID{Stamp: a.Event, Account: a.ID.Account})
-		if webhook.HasCode(err, webhook.CodeNotFound) {
-			continue // retention has just taken it
-		} else if err != nil {
-			return result, err
+		if id := (webhook.ID{Stamp: a.Event, Account: a.ID.Account}); event == nil || event.ID != id {
+			if event, err = s.store.Event(ctx, id); webhook.HasCode(err, webhook.CodeNotFound) {
+				event = nil
+				continue // retention has just taken it
+			} else if err != nil {
+				return result, err
+			}
 		}
 		key := revision{a.Endpoint, a.Revision}
 		if revisions[key] == nil {
@@ -175,6 +181,9 @@ func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page
 		}
 		message := send.Message{Endpoint: revisions[key], Event: event, Sequence: a.Sequence, At: a.SentAt()}
 		attempt := Attempt{a, event.Account, s.service.Sender.Describe(message, a.Signature)}
+		if maxBody > 0 && len(attempt.Request.Body) > maxBody {
+			attempt.Request.Body = slices.Clone(attempt.Request.Body[:maxBody])
+		}
 		result.Items = append(result.Items, attempt)
 		if bytes += attempt.size(); bytes >= store.MaxPageBytes && i+1 < len(records.Items) {
 			records.Next = &store.Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}

@@ -67,7 +67,7 @@ func showEvent(v *visit) error {
 	if err != nil {
 		return err
 	}
-	attempts, err := v.session.Attempts(v, manage.HistoryQuery{Event: v.id()}, store.Page{Limit: 200})
+	attempts, err := v.session.Attempts(v, manage.HistoryQuery{Event: v.id(), MaxBody: webhook.MaxResponseBody + 1}, store.Page{Limit: 200})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -142,7 +143,8 @@ func (e *sqliteEngine) reader(ctx context.Context) reader { return sqliteReader{
 
 func (r sqliteReader) queryEach(stmt *bulk, args []values, each func(row) error) error {
 	for _, row := range args {
-		if err := r.query(stmt.statement, each, row...); err != nil {
+		// Each reads by a key, and watching a context would cost more than that.
+		if err := cmp.Or(r.ctx.Err(), r.run(context.Background(), stmt.statement, each, row)); err != nil {
 			return err
 		}
 	}
@@ -152,6 +154,10 @@ func (r sqliteReader) queryEach(stmt *bulk, args []values, each func(row) error)
 func (r sqliteReader) query(statement string, each func(row) error, args ...any) error {
 	ctx, cancel := context.WithTimeout(r.ctx, readTimeout)
 	defer cancel()
+	return r.run(ctx, statement, each, args)
+}
+
+func (r sqliteReader) run(ctx context.Context, statement string, each func(row) error, args []any) error {
 	cached, ok := r.engine.prepared.Load(statement)
 	if !ok {
 		fresh, err := r.engine.readers.PrepareContext(ctx, statement)

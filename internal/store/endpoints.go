@@ -199,7 +199,12 @@ func (s *Store) ListEndpoints(ctx context.Context, filter EndpointFilter, page P
 	if filter.ByBacklog {
 		backlog = "(SELECT count(*) FROM queue WHERE endpoint = e.id)"
 	}
-	c := stmt("SELECT * FROM (SELECT " + backlog + ` AS backlog, e.id, e.account, a.name, e.version, e.settings, l.failing_since
+	// In the order of the lanes, the few that fail are found through their index.
+	id := "e.id"
+	if filter.Failing != nil && *filter.Failing {
+		id = "l.endpoint"
+	}
+	c := stmt("SELECT * FROM (SELECT " + backlog + " AS backlog, " + id + ` AS id, e.account, a.name, e.version, e.settings, l.failing_since
 		FROM endpoints e JOIN accounts a ON a.id = e.account JOIN lanes l ON l.endpoint = e.id WHERE e.status <> 'deleted'`)
 	if filter.Account != 0 {
 		c.and("e.account = ?", filter.Account)
