@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -69,6 +70,10 @@ func Main() {
 func run(parser *kong.Kong, args []string) error {
 	command, err := parser.Parse(args)
 	if err != nil {
+		// An unquoted space splits a URL, and its password with it.
+		if strings.HasPrefix(err.Error(), "unexpected argument") && slices.ContainsFunc(args, mayHoldPassword) {
+			return usageError("there is an argument too many; if a URL has a space, write it as %%20")
+		}
 		return exitError{err, exitUsage}
 	}
 	// An unset shell variable must not widen a command to everything.
@@ -79,6 +84,8 @@ func run(parser *kong.Kong, args []string) error {
 	}
 	return command.Run()
 }
+
+func mayHoldPassword(arg string) bool { return strings.Contains(arg, "@") }
 
 var filters = []string{"account", "endpoint", "type", "reference", "external-id", "since", "until", "after"}
 
@@ -115,7 +122,8 @@ func fromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
 		}
 		text, err := os.ReadFile(path)
 		if err != nil {
-			return nil, fmt.Errorf("%s_FILE: %w", variable, err)
+			// Without the path, which may be the secret itself.
+			return nil, fmt.Errorf("%s_FILE must name a file to read: %w", variable, errors.Unwrap(err))
 		}
 		value := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
 		if value == "" {

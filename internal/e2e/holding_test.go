@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/doorbellhq/doorbell/internal/api"
-	"github.com/doorbellhq/doorbell/internal/lane"
 	"github.com/doorbellhq/doorbell/internal/server"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -73,7 +72,7 @@ func TestADeadProxyIsTheReasonGiven(t *testing.T) {
 	n := onSQLite(t).start(func(c *server.Config) { c.EgressProxy = "http://127.0.0.1:1" })
 	n.subscribe("acme", newReceiver(t, nil), nil)
 	n.publishMany("acme", "t", 3)
-	n.awaitReason("state=pending", 3, lane.WaitOwnFault)
+	n.awaitReason("state=pending", 3, webhook.WaitOwnFault)
 }
 
 func TestThePortalRevokesOnlyTheKeysMadeThere(t *testing.T) {

@@ -29,6 +29,7 @@ func TestNoPartOfAPasswordShowsForAMalformedURL(t *testing.T) {
 		bucket := in.serveCommand("--archive", "s3://bucket")
 		bucket.Env = append(bucket.Env, "AWS_ENDPOINT_URL=http://"+cut+"#SECRET"+host, "AWS_ACCESS_KEY_ID=a", "AWS_SECRET_ACCESS_KEY=b", "AWS_REGION=c")
 		output := refusesToStart(t, bucket, "AWS_ENDPOINT_URL") +
+			refusesToStart(t, in.serveCommand("--outbox", "postgres://u:a", "SECRET"+host), "%20") +
 			refusesToStart(t, command(t, "migrate", "--from", "postgres://u:SECRET"+host, "--database", "postgres://u"+host), "--from")
 		if strings.Contains(output, "SECRET") {
 			t.Error(output)

@@ -167,7 +167,7 @@ func TestBadSettingsStopTheStart(t *testing.T) {
 	for _, c := range []struct{ variables, phrase string }{
 		{"API_KEY=hunter2", "needs 32"},
 		{"API_KEY=hunter2 API_KEY_FILE=" + fileWith(t, adminKey), "both"},
-		{"API_KEY_FILE=absent", "DOORBELL_API_KEY_FILE"},
+		{"API_KEY_FILE=hunter2", "DOORBELL_API_KEY_FILE"},
 		{"DATABASE_FILE=" + fileWith(t, "\n"), "DOORBELL_DATABASE_FILE"},
 		{"DATABASE=mysql://ann:hunter2@" + busy, "postgres://"},
 		{"DATABASE=postgres://ann:hunter2@127.0.0.1:port ENCRYPTION_KEY=" + encryptionKey, "not a valid PostgreSQL URL"},

@@ -7,9 +7,6 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-// WaitOwnFault is the reason of deliveries that this node cannot send, by no fault of their endpoint.
-const WaitOwnFault webhook.Reason = "sender_fault"
-
 // Status is what only a running lane knows of its endpoint.
 type Status struct {
 	Cap       int             `json:"cap"`
@@ -85,7 +82,7 @@ func (s Status) Waits(now time.Time, at webhook.Position, route webhook.Route, a
 	case due.After(now):
 		return webhook.WaitRetry, due
 	case !s.RestUntil.IsZero():
-		return WaitOwnFault, later(s.RestUntil, now)
+		return webhook.WaitOwnFault, later(s.RestUntil, now)
 	case s.NextStart.After(now):
 		return webhook.WaitRateLimit, s.NextStart
 	default:

@@ -67,6 +67,7 @@ var reasons = map[webhook.Reason]string{
 	webhook.WaitRetryAfter:  "Waits as the endpoint asked with Retry-After",
 	webhook.WaitRateLimit:   "Waits for the rate limit",
 	webhook.WaitPaused:      "Waits because sending is paused",
+	webhook.WaitOwnFault:    "Waits for a fault on the sender's side to be mended",
 	webhook.WaitConsent:     "Waits for the endpoint's consent",
 	webhook.WaitOrdering:    "Waits for an earlier event of its ordering key",
 	webhook.WaitBacklog:     "Waits for its turn",

@@ -54,6 +54,7 @@ const (
 	WaitPaused     Reason = "paused"
 	WaitConsent    Reason = "handshake"
 	WaitOrdering   Reason = "ordering_key"
+	WaitOwnFault   Reason = "sender_fault"
 	WaitBacklog    Reason = "backlog"
 )
 
