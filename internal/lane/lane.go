@@ -176,7 +176,8 @@ func (l *lane) tend(now time.Time) {
 		l.save(nil)
 	}
 
-	dropAt := later(l.lastActive.Add(l.idleLife()), l.nextStart)
+	// A new lane would take the rate limit's slack again.
+	dropAt := later(l.lastActive.Add(l.idleLife()), l.nextStart.Add(rateSlack))
 	if b.empty() && !l.expiring && !l.disabling && disableAt.IsZero() && !dropAt.After(now) {
 		s.drop(l)
 		return

@@ -155,6 +155,21 @@ func TestAmongManyOnlyLanesThatLearntSomethingStay(t *testing.T) {
 	r.wantAllDelivered(shaky)
 }
 
+func TestAmongManyALaneKeepsItsRateLimit(t *testing.T) {
+	r := newRig(t)
+	r.Spread(lane.ManyLanes, 10*second, func(i int) { r.proven(i+2, accepts).Publish(order) })
+	r.Run(15 * second)
+
+	e := r.proven(1, acceptsAfter(ms))
+	r.change(e, func(ep *webhook.Endpoint) { ep.RateLimit = 100 })
+	r.log = nil
+	// Each pair comes just after the last one's gap has ended.
+	r.Spread(125, 2*second, func(int) { burst(e, order, 2) })
+	r.Run(5 * second)
+	r.wantAllDelivered(e)
+	equal(t, "most in a second", r.log.busiest(second), 100)
+}
+
 func TestLaneEmptiedBehindItsBreakerIsDropped(t *testing.T) {
 	r := newRig(t)
 	e := r.proven(1, refuses)
