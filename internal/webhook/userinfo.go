@@ -11,8 +11,8 @@ import (
 
 var (
 	errUserinfo = errors.New("has an @ that does not end its user and password; in them, and elsewhere, write @ / ? # and % as %40 %2F %3F %23 and %25")
-	// parameterWithAt is a parameter whose value may well hold an address.
-	parameterWithAt = regexp.MustCompile(`[?&](user|password|from|dbname|host|passfile|application_name|options|ssl[a-z]+)=[^&]*@[^&]*`)
+	// parameterWithAt is a parameter whose value may well hold an address, or a path with an @.
+	parameterWithAt = regexp.MustCompile(`[?&](user|password|from|dbname|host|passfile|application_name|options|ssl[a-z]+|group|ca|cert|key)=[^&]*@[^&]*`)
 )
 
 // CheckUserinfo refuses a URL whose password net/url would cut short.
