@@ -214,6 +214,7 @@ func (w *writer) runTask(t *task) error {
 func (w *writer) tell(changes *Changes) {
 	w.telling.Lock()
 	defer w.telling.Unlock()
+	w.dropOvertaken(changes)
 	w.listener(changes)
 }
 

@@ -25,9 +25,13 @@ type beside struct {
 	running   bool
 	successes []*webhook.Outcome
 	stored    []*Changes // of successes, for the writer to tell of
+	// overtaken is nil unless a crowd is being stored. What it holds is guarded by telling.
+	overtaken map[eventAt]bool
 
 	crowded, succeeded routine.Signal
 }
+
+type eventAt struct{ event, endpoint webhook.Stamp }
 
 // startBeside's stop returns once all that is left is the writer's.
 func (w *writer) startBeside() (stop func()) {
@@ -66,13 +70,35 @@ func (w *writer) commitCrowd(turns *turns) bool {
 	w.mu.Lock()
 	if w.publications.crowded() {
 		b.publications, b.lines = w.publications.take()
+		w.beside.overtaken = map[eventAt]bool{}
 	}
 	w.mu.Unlock()
 	if b.size() == 0 {
 		return false
 	}
 	w.commit(b, turns)
+	w.mu.Lock()
+	w.beside.overtaken = nil
+	w.mu.Unlock()
 	return true
+}
+
+// dropOvertaken needs telling. While the answer to a crowd's commit is on its way, a lane can page
+// its deliveries in, send them and forget them. Handed off after that, they would be sent again.
+func (w *writer) dropOvertaken(changes *Changes) {
+	w.mu.Lock()
+	overtaken := w.beside.overtaken
+	w.mu.Unlock()
+	if overtaken == nil {
+		return
+	}
+	changes.Queued = slices.DeleteFunc(changes.Queued, func(q Queued) bool {
+		isNew := q.Delivery.Payload != nil
+		return isNew && overtaken[eventAt{q.Delivery.Event, q.Delivery.Endpoint.Stamp}]
+	})
+	for _, o := range changes.Settled {
+		overtaken[eventAt{o.Delivery.Event, o.Delivery.Endpoint.Stamp}] = true
+	}
 }
 
 func isPlainSuccess(o *webhook.Outcome) bool { return o.State == webhook.Succeeded && !needsLock(o) }
