@@ -65,6 +65,14 @@ func (u *Upkeep) retireAhead(ctx context.Context, now time.Time) error {
 	return s.forgetIdempotencyKeys(ctx, olderThan(webhook.IdempotencyWindow))
 }
 
+func (s *Store) sightings(ctx context.Context) (seen []sighting, _ error) {
+	text, err := readSetting(s.db.reader(ctx), "sightings")
+	if err == nil && text != "" {
+		err = json.Unmarshal([]byte(text), &seen)
+	}
+	return seen, err
+}
+
 // sight brings the stored sightings up to date, and returns them oldest first.
 func (u *Upkeep) sight(ctx context.Context, now time.Time) (seen []sighting, _ error) {
 	s, since := u.store, u.sighted
@@ -72,10 +80,7 @@ func (u *Upkeep) sight(ctx context.Context, now time.Time) (seen []sighting, _ e
 	if err != nil {
 		return nil, err
 	}
-	text, err := readSetting(s.db.reader(ctx), "sightings")
-	if err == nil && text != "" {
-		err = json.Unmarshal([]byte(text), &seen)
-	}
+	seen, err = s.sightings(ctx)
 	if u.sighted = now; err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/catalog"
+	"github.com/doorbellhq/doorbell/internal/publish"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -53,5 +55,27 @@ func TestRetentionGoesOnWhileStampsAreAheadOfTheClock(t *testing.T) {
 		r.wantEvents(young...)
 		after(40 * time.Minute)
 		r.wantEvents()
+	})
+}
+
+func TestNewEventsAreNotTakenForOldOnceAllThatWereAheadHaveGone(t *testing.T) {
+	onRigs(t, webhook.Unordered, func(t *testing.T, r *rig) {
+		now, upkeep := time.Now(), r.NewUpkeep(time.Hour, nil)
+		r.setStatus(webhook.Disabled) // so that no delivery waits
+		r.NewID(now.Add(365*webhook.Day), 0)
+		r.publish("", 1)
+		other := &publish.Request{Event: webhook.Event{Account: "other", Type: "order.paid", Priority: webhook.Normal, Data: []byte("{}")}}
+		types, err := catalog.Load(t.Context(), r.Store)
+		r.must(err)
+		publish.New(r.Store, types).Publish(t.Context(), other)
+		r.must(other.Err)
+		r.must(upkeep.Retire(t.Context(), now))
+		r.must(upkeep.Retire(t.Context(), now.Add(62*time.Minute)))
+		r.wantEvents()
+
+		r.reopen()
+		fresh := r.publish("", 1)
+		r.must(r.NewUpkeep(time.Hour, nil).Retire(t.Context(), time.Now()))
+		r.wantEvents(fresh...)
 	})
 }

@@ -105,7 +105,12 @@ func (s *Store) resumeStamps(ctx context.Context) error {
 		}
 		s.stamps.Next(time.Now(), last)
 	}
-	return nil
+	// A sighting outlasts its events, and retention would take a new one below it for old.
+	seen, err := s.sightings(ctx)
+	if len(seen) > 0 {
+		s.stamps.Next(time.Now(), seen[len(seen)-1].Stamp)
+	}
+	return err
 }
 
 // NewID returns an id that nothing else has.
