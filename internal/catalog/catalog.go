@@ -98,7 +98,8 @@ func (c *Catalog) Put(ctx context.Context, edit func() ([]*webhook.EventType, er
 	entries := maps.Clone(*c.entries.Load())
 	for _, t := range types {
 		entries[t.Name] = newEntry(t)
-		if err := entries[t.Name].verify(); err != nil {
+		// On a copy: a compiled schema is many times its text, and most of a large catalog is never used.
+		if err := newEntry(t).verify(); err != nil {
 			if refusal, ok := errors.AsType[*webhook.Error](err); ok && len(types) > 1 {
 				refusal.Field = t.Name + ": " + refusal.Field
 			}
