@@ -32,8 +32,9 @@ type credential struct {
 }
 
 type cachedKey struct {
-	session *Session
-	readAt  time.Time
+	session  *Session
+	readAt   time.Time
+	renewing bool
 }
 
 type keyCache struct {
@@ -80,7 +81,7 @@ func (s *Service) session(ctx context.Context, given credential) (*Session, erro
 		return nil, err
 	}
 	session := &Session{s, s.Store, key, given, kind.Format(key.ID)}
-	s.keys.put(given, cachedKey{session, now})
+	s.keys.put(given, cachedKey{session: session, readAt: now})
 	return session, nil
 }
 
@@ -139,11 +140,18 @@ func (c *keyCache) distrust() {
 	c.trustedFrom = time.Now()
 }
 
+// get has one caller read a busy key again early, or all of them would at once.
 func (c *keyCache) get(given credential, now time.Time) (_ *Session, trusted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cached := c.keys[given]
-	return cached.session, cached.readAt.After(c.trustedFrom) && now.Sub(cached.readAt) < keyTrust
+	age := now.Sub(cached.readAt)
+	if cached.session != nil && age > keyTrust*4/5 && !cached.renewing {
+		cached.renewing = true
+		c.keys[given] = cached
+		return cached.session, false
+	}
+	return cached.session, cached.readAt.After(c.trustedFrom) && age < keyTrust
 }
 
 func (c *keyCache) forget(given credential) {
