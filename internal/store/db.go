@@ -44,7 +44,7 @@ type tx interface {
 	// apply runs stmt for each set of arguments, and tells changed (which may
 	// be nil) the index of each that changed a row.
 	apply(stmt *bulk, args []values, changed func(i int))
-	// lookup runs stmt for each set of arguments, in order.
+	// lookup runs stmt for each set of arguments, in order, unless it is an UPDATE with RETURNING.
 	lookup(stmt *bulk, args []values, each func(row) error)
 	flush() error
 }

@@ -40,7 +40,11 @@ func (e *postgresEngine) unnest(stmt *bulk, sample values) string {
 		list, tail, _ := strings.Cut(rest, ")")
 		text = head + " SELECT " + list + " FROM " + input + tail
 	case "UPDATE":
-		text = joined(words[1], "FROM")
+		var returned string
+		text, returned, _ = strings.Cut(text, " RETURNING ")
+		if text = joined(words[1], "FROM"); returned != "" {
+			text += " RETURNING " + returned
+		}
 	case "DELETE":
 		text = joined(words[2], "USING")
 	default:

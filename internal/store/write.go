@@ -183,7 +183,10 @@ func (w *writer) take(lingered bool) (b batch, t *task, deferred, closed bool) {
 	if len(w.tasks) > 0 {
 		t, w.tasks[0], w.tasks = w.tasks[0], nil, w.tasks[1:]
 	}
-	b.publications, b.lines = w.publications.take()
+	// While a crowd is being stored, a few events would not be worth a second commit.
+	if w.beside.overtaken == nil || w.publications.crowded() {
+		b.publications, b.lines = w.publications.take()
+	}
 	if len(b.publications) == 0 && t == nil && !lingered && !w.urgent && !w.closed && len(w.outcomes) < maxBatchOutcomes {
 		return b, nil, len(w.outcomes)+len(w.conditions) > 0, false
 	}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
@@ -79,19 +77,10 @@ type head struct {
 	moved     bool
 }
 
-// laneRow is an endpoint's row in lanes.
-type laneRow struct {
-	sequence  int64
-	drawn     bool
-	condition webhook.Condition
-}
-
 var (
-	lockAccount    = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", lock: "FOR UPDATE", byID: true}
-	updateHead     = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?"}
-	selectLane     = &bulk{statement: "SELECT endpoint, sequence, proven, trouble FROM lanes WHERE endpoint = ? LIMIT 1", byID: true}
-	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?"}
-	insertQueued   = &bulk{statement: `INSERT INTO queue (event, endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin)
+	lockAccount  = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", lock: "FOR UPDATE", byID: true}
+	updateHead   = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?"}
+	insertQueued = &bulk{statement: `INSERT INTO queue (event, endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
 	insertEnded = &bulk{statement: "INSERT INTO deliveries (event, endpoint, account, sequence, state, reason, type) VALUES (?, ?, ?, ?, ?, ?, ?)"}
 )
@@ -143,50 +132,11 @@ func (c *change) accountAt(key webhook.AccountKey, name string, version int64) (
 	return c.store.loadAccount(c.tx, key, name)
 }
 
-// readLanes reads the rows of the endpoints that will get deliveries.
-func (c *change) readLanes(endpoints ...webhook.Stamp) {
-	var args []values
-	for _, endpoint := range endpoints {
-		if c.lanes[endpoint] == nil {
-			c.lanes[endpoint] = &laneRow{}
-			args = append(args, values{int64(endpoint)})
-		}
-	}
-	c.tx.lookup(selectLane, args, func(r row) error {
-		var endpoint, sequence, proven int64
-		var trouble string
-		err := r.Scan(&endpoint, &sequence, &proven, &trouble)
-		if err == nil {
-			lane := c.lanes[webhook.Stamp(endpoint)]
-			lane.sequence = sequence
-			lane.condition, err = parseCondition(proven, trouble)
-		}
-		return err
-	})
-}
-
-func parseCondition(proven int64, trouble string) (webhook.Condition, error) {
-	if trouble == "" {
-		return webhook.Condition{Proven: proven}, nil
-	}
-	condition := webhook.Condition{Proven: proven}
-	err := json.Unmarshal([]byte(trouble), &condition.Trouble)
-	return condition, err
-}
-
 // stamp draws an account's next stamp. Under its lock they rise in commit
 // order, so catching up skips nothing.
 func (c *change) stamp(account *head) webhook.Stamp {
 	account.lastEvent, account.moved = c.store.stamps.Next(c.now, account.lastEvent), true
 	return account.lastEvent
-}
-
-// draw returns an endpoint's next sequence number.
-func (c *change) draw(endpoint webhook.Stamp) int64 {
-	lane := c.lanes[endpoint]
-	lane.sequence++
-	lane.drawn = true
-	return lane.sequence
 }
 
 // newDelivery returns e's delivery to ep, yet to be numbered and queued.
@@ -253,19 +203,14 @@ func (c *change) finish() error {
 	if err := c.releaseKeys(); err != nil {
 		return err
 	}
-	var heads, sequences []values
+	var heads []values
 	for key, head := range c.heads {
 		if head.moved {
 			heads = append(heads, values{int64(head.lastEvent), int64(key)})
 		}
 	}
-	for endpoint, lane := range c.lanes {
-		if lane.drawn {
-			sequences = append(sequences, values{lane.sequence, int64(endpoint)})
-		}
-	}
 	c.tx.apply(updateHead, heads, nil)
-	c.tx.apply(updateSequence, sequences, nil)
+	c.writeSequences()
 	c.writeRows()
 	c.writeNotices()
 	return c.writeNews()

@@ -14,7 +14,7 @@ const (
 )
 
 // worthACommit is how many events make up for the fixed cost of one more commit.
-const worthACommit = 16
+const worthACommit = 24
 
 // What may wait for the writer. One account may take half, so that its flood
 // gets others no 503.

@@ -122,7 +122,7 @@ func (c *change) readForPublishing(publications []*Publication) map[idempotencyK
 			args = append(args, values{int64(key.account), key.key})
 		}
 	}
-	c.readLanes(endpoints...)
+	c.reserveLanes(endpoints)
 	c.readKeys(orderKeys)
 	known, oldest := map[idempotencyKey]firstUse{}, webhook.StampAt(c.now.Add(-webhook.IdempotencyWindow))
 	c.tx.lookup(selectIdempotency, args, func(r row) error {

@@ -160,3 +160,29 @@ func TestTheLogStaysBoundedUnderPublishersAndReaders(t *testing.T) {
 		t.Errorf("the log reached %d MiB while %d MiB were written", largest>>20, total>>20)
 	}
 }
+
+func TestARepeatOrAStaleEventLeavesNoGap(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		first := addEndpoint(t, s, "a")
+		stale := matched(t, s, "a", 2, []byte("1"))
+		addEndpoint(t, s, "a")
+		var numbers []int64
+		s.Listen(func(changes *Changes) {
+			for _, queued := range changes.Queued {
+				if queued.Endpoint.ID == first.ID {
+					numbers = append(numbers, queued.Delivery.Sequence)
+				}
+			}
+		})
+		repeated := matched(t, s, "a", 4, []byte("1"))
+		for _, p := range repeated {
+			p.IdempotencyKey = "once"
+		}
+		s.Publish(slices.Concat(stale, repeated[:3]))
+		s.Publish(repeated[3:])
+		s.Publish(matched(t, s, "a", 2, []byte("1")))
+		if !slices.Equal(numbers, []int64{1, 2, 3}) {
+			t.Errorf("the sequence is %v", numbers)
+		}
+	})
+}
