@@ -76,7 +76,7 @@ type page struct {
 func (f Feed) read(ctx context.Context, query url.Values) (p page, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, f.URL+"/v1/events?limit=200&wait=30s&"+query.Encode(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, f.URL+"/v1/events?limit=1000&wait=30s&"+query.Encode(), nil)
 	if err != nil {
 		return p, err
 	}
