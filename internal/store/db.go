@@ -44,7 +44,7 @@ type tx interface {
 	// apply runs stmt for each set of arguments, and tells changed (which may
 	// be nil) the index of each that changed a row.
 	apply(stmt *bulk, args []values, changed func(i int))
-	// lookup runs stmt for each set of arguments, in order, unless it is an UPDATE with RETURNING.
+	// lookup runs stmt for each set of arguments, in order unless it is byID.
 	lookup(stmt *bulk, args []values, each func(row) error)
 	flush() error
 }
@@ -57,7 +57,8 @@ type values = []any
 type bulk struct {
 	statement string
 	lock      string // how the SELECT locks what it finds, where rows have locks
-	// byID marks a SELECT that ends in its one argument, a primary key, and whose rows may come in any order.
+	// byID marks a SELECT or UPDATE of integers whose one condition is "key = ?" on the primary
+	// key. No key may be given twice. Rows come in any order, and apply cannot tell which changed.
 	byID bool
 }
 

@@ -31,7 +31,7 @@ type postgresEngine struct {
 	readers, writer, lease *pgxpool.Pool
 	schema                 string   // quoted
 	pooled                 bool     // a session lasts only one transaction
-	unnested               sync.Map // *bulk → string
+	rewritten              sync.Map // *bulk → string
 }
 
 // sqlState returns the code of an error from PostgreSQL, or "".
@@ -86,7 +86,8 @@ func (r postgresReader) queryEach(stmt *bulk, args []values, each func(row) erro
 	if len(args) == 0 {
 		return nil
 	}
-	return r.query(r.engine.unnest(stmt, args[0]), each, arrays(args)...)
+	statement, columns := r.engine.forAll(stmt, args)
+	return r.query(statement, each, columns...)
 }
 
 func (r postgresReader) query(statement string, each func(row) error, args ...any) error {
@@ -198,12 +199,12 @@ func (t *postgresTx) apply(stmt *bulk, args []values, changed func(int)) {
 	if len(args) == 0 {
 		return
 	}
-	statement := t.engine.unnest(stmt, args[0])
+	statement, columns := t.engine.forAll(stmt, args)
 	if changed == nil {
-		t.batch.Queue(statement, arrays(args)...)
+		t.batch.Queue(statement, columns...)
 		return
 	}
-	t.batch.Queue(statement+" RETURNING k.n", arrays(args)...).Query(eachOf(func(r row) error {
+	t.batch.Queue(statement+" RETURNING k.n", columns...).Query(eachOf(func(r row) error {
 		n, err := scalar[int](r)
 		if err == nil {
 			changed(n - 1)
@@ -214,6 +215,7 @@ func (t *postgresTx) apply(stmt *bulk, args []values, changed func(int)) {
 
 func (t *postgresTx) lookup(stmt *bulk, args []values, each func(row) error) {
 	if len(args) > 0 {
-		t.batch.Queue(t.engine.unnest(stmt, args[0]), arrays(args)...).Query(eachOf(each))
+		statement, columns := t.engine.forAll(stmt, args)
+		t.batch.Queue(statement, columns...).Query(eachOf(each))
 	}
 }

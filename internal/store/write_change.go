@@ -79,7 +79,7 @@ type head struct {
 
 var (
 	lockAccount  = &bulk{statement: "SELECT id, version, last_event FROM accounts WHERE id = ?", lock: "FOR UPDATE", byID: true}
-	updateHead   = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?"}
+	updateHead   = &bulk{statement: "UPDATE accounts SET last_event = ? WHERE id = ?", byID: true}
 	insertQueued = &bulk{statement: `INSERT INTO queue (event, endpoint, queued_at, account, sequence, class, due, type, size, priority, order_key, origin)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`}
 	insertEnded = &bulk{statement: "INSERT INTO deliveries (event, endpoint, account, sequence, state, reason, type) VALUES (?, ?, ?, ?, ?, ?, ?)"}

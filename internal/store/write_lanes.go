@@ -16,9 +16,9 @@ type laneRow struct {
 const laneColumns = "endpoint, sequence, proven, trouble"
 
 var (
-	selectLane     = &bulk{statement: "SELECT " + laneColumns + " FROM lanes WHERE endpoint = ? LIMIT 1", byID: true}
-	reserveNumbers = &bulk{statement: "UPDATE lanes SET sequence = sequence + ? WHERE endpoint = ? RETURNING " + laneColumns}
-	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?"}
+	selectLane     = &bulk{statement: "SELECT " + laneColumns + " FROM lanes WHERE endpoint = ?", byID: true}
+	reserveNumbers = &bulk{statement: "UPDATE lanes SET sequence = sequence + ? WHERE endpoint = ? RETURNING " + laneColumns, byID: true}
+	updateSequence = &bulk{statement: "UPDATE lanes SET sequence = ? WHERE endpoint = ?", byID: true}
 )
 
 // readLanes reads the rows of the endpoints that will get deliveries.
