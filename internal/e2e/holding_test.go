@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/doorbellhq/doorbell/internal/api"
@@ -80,7 +81,11 @@ func TestThePortalRevokesOnlyTheKeysMadeThere(t *testing.T) {
 		n := in.start()
 		operators, v := n.makeKey("account", "a"), n.enterPortal("a", "account")
 		v.submit("/portal/settings", url.Values{"role": {"account"}}, http.StatusOK)
+		settings := v.open("/portal/settings", http.StatusOK)
 		for _, key := range list[api.Key](n.client, "/v1/api_keys?account=a") {
+			if offered := strings.Contains(string(settings.body), "/revoke/"+key.ID); offered == (key.ID == operators.ID) {
+				t.Errorf("a button for %+v: %t", key, offered)
+			}
 			if key.ID == operators.ID {
 				v.submit("/portal/revoke/"+key.ID, nil, http.StatusForbidden).says("only the operator")
 			} else {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"slices"
 
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
@@ -84,10 +85,23 @@ func (c *change) own(key *webhook.Key) error {
 func (s *Store) ListKeys(ctx context.Context, account webhook.AccountKey, page Page) (List[*webhook.Key], error) {
 	src := ofAccount(keyColumns, "api_keys", account, page)
 	src.where.and("revoked_at = 0")
-	return list(s.db.reader(ctx), s.db.top(src), page, func(r row) (*webhook.Key, Cursor, error) {
+	q := s.db.reader(ctx)
+	keys, err := list(q, s.db.top(src), page, func(r row) (*webhook.Key, Cursor, error) {
 		key, err := scanKey(r)
 		return key, Cursor{int64(key.ID.Stamp)}, err
 	})
+	for i := 0; err == nil && account != 0 && i < len(keys.Items); i++ {
+		err = findMaker(q, keys.Items[i])
+	}
+	return keys, err
+}
+
+// findMaker asks the audit log, which lasts as long as the account. The entry is stamped just after the key.
+func findMaker(q querier, key *webhook.Key) error {
+	roles, err := collect(q, stmt("SELECT role FROM audit_log WHERE account = ? AND id > ? AND action = 'key.created' AND target = ? ORDER BY id LIMIT 1",
+		key.ID.Account, key.ID.Stamp, webhook.KindKey.Format(key.ID)), scalar[string])
+	key.CustomerMade = slices.Contains(roles, string(webhook.RoleAccount))
+	return err
 }
 
 // RevokeKey keeps the key's row, so that no restart brings it back.
@@ -97,24 +111,15 @@ func (s *Store) RevokeKey(ctx context.Context, id webhook.ID, byCustomer bool) (
 		if err != nil {
 			return orNotFound(err, "key")
 		}
-		if byCustomer {
-			if err := c.requireCustomers(id); err != nil {
-				return err
-			}
+		if err := findMaker(c.tx, key); err != nil {
+			return err
+		}
+		if byCustomer && !key.CustomerMade {
+			return webhook.Refuse(webhook.CodeForbidden, "", "this key was not made in the portal, so only the operator can revoke it")
 		}
 		key.RevokedAt = c.now
 		_, err = c.tx.exec("UPDATE api_keys SET revoked_at = ? WHERE id = ?", millis(c.now), id.Stamp)
 		return err
 	})
 	return key, err
-}
-
-// requireCustomers refuses a key that the operator made. The audit log says who did, and lasts as long as the account.
-func (c *change) requireCustomers(key webhook.ID) error {
-	made, err := one(c.tx, stmt("SELECT count(*) FROM audit_log WHERE account = ? AND action = 'key.created' AND target = ? AND role = ?",
-		key.Account, webhook.KindKey.Format(key), string(webhook.RoleAccount)), scalar[int])
-	if err == nil && made == 0 {
-		err = webhook.Refuse(webhook.CodeForbidden, "", "this key was not made in the portal, so only the operator can revoke it")
-	}
-	return err
 }

@@ -21,6 +21,8 @@ type Key struct {
 	Description string
 	Hint        string // the last characters of its text
 	RevokedAt   time.Time
+	// CustomerMade lets its account revoke it. Only a list of one account's keys says.
+	CustomerMade bool
 	// SignIn marks a cookie of the portal or the console, which ends with its Parent key, if it has one.
 	SignIn bool
 	Parent Stamp
