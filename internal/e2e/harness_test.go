@@ -83,12 +83,13 @@ func (in *installation) db() *sql.DB {
 	return db
 }
 
-// config is the default settings, but for --dev and a ladder of three quick retries.
+// config is the default settings, but for --dev, a ladder of three quick retries, and history that is kept for ever.
 func (in *installation) config() server.Config {
 	const gap = webhook.Duration(50 * time.Millisecond)
 	return server.Config{
 		Listen: "127.0.0.1:0", Storage: in.Storage, APIKey: adminKey, Dev: true, RetrySchedule: []webhook.Duration{gap, gap, gap},
 		Timeout: webhook.Duration(15 * time.Second), DisableAfter: webhook.Duration(5 * webhook.Day), MaxEndpoints: 100,
+		History: server.History{Retention: new(webhook.Duration)},
 	}
 }
 

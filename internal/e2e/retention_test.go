@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"testing"
@@ -12,7 +13,7 @@ import (
 )
 
 func withRetention(d time.Duration) func(*server.Config) {
-	return func(c *server.Config) { c.Retention = webhook.Duration(d) }
+	return func(c *server.Config) { c.Retention = new(webhook.Duration(d)) }
 }
 
 func awaitGone(n *node, event string) {
@@ -44,6 +45,47 @@ func TestRetentionSparesAnEventThatStillWaits(t *testing.T) {
 		n.changeEndpoint(paused.ID, object{"status": "enabled"})
 		later.await(1)
 		awaitGone(n, waiting.ID)
+	})
+}
+
+func TestAForgottenRetentionFlagRemovesNothingSooner(t *testing.T) {
+	onBoth(t, func(t *testing.T, in *installation) {
+		unset := func(c *server.Config) { c.Retention = nil }
+		wantDays := func(days float64) {
+			t.Helper()
+			n := in.start(unset)
+			defer n.stop()
+			if got := n.scrape()["doorbell_retention_seconds"] / webhook.Day.Seconds(); got != days {
+				t.Errorf("it keeps %v days, want %v", got, days)
+			}
+		}
+		wantDays(30)
+		for _, step := range []struct{ given, then float64 }{{90, 90}, {0, 0}, {7, 30}, {30, 30}} {
+			in.start(withRetention(time.Duration(step.given) * webhook.Day)).stop()
+			wantDays(step.then)
+			wantDays(step.then)
+		}
+	})
+}
+
+func TestASenderWithoutTheFlagLeadsByTheRecordedRetention(t *testing.T) {
+	onBoth(t, func(t *testing.T, in *installation) {
+		n := in.start(withRetention(90 * webhook.Day))
+		n.publish("a", "t", "0")
+		n.stop()
+		var ids []string
+		for _, age := range []time.Duration{100 * webhook.Day, 60 * webhook.Day} {
+			var id webhook.ID
+			check(t, in.db().QueryRow("SELECT id FROM accounts").Scan(&id.Account))
+			id.Stamp = webhook.StampAt(time.Now().Add(-age))
+			_, err := in.db().Exec(fmt.Sprintf(`INSERT INTO events SELECT %d, account, type, priority, ordering_key, reference, api_version,
+				occurred_at, test, channels, size, versions, data, trace FROM events LIMIT 1`, id.Stamp))
+			check(t, err)
+			ids = append(ids, webhook.KindEvent.Format(id))
+		}
+		n = in.start(func(c *server.Config) { c.Retention = nil })
+		awaitGone(n, ids[0])
+		get[api.Event](n.client, "/v1/events/"+ids[1])
 	})
 }
 

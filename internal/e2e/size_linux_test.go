@@ -110,7 +110,7 @@ func TestAMillionFinishedDeliveriesAreNotReadAndTheirPurgeStopsNothing(t *testin
 			t.Errorf("%d finished deliveries cost %d more reads", finished, full-empty)
 		}
 
-		n.config.Retention = webhook.Duration(webhook.Day)
+		n.config.Retention = new(webhook.Duration(webhook.Day))
 		n.restart()
 		old := fmt.Sprint("/v1/events?limit=1&created[lt]=", time.Now().Add(-webhook.Day).Unix())
 		await(t, "the purge", func() bool {

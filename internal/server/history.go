@@ -6,20 +6,24 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/doorbellhq/doorbell/internal/archive"
 	"github.com/doorbellhq/doorbell/internal/jobs"
+	"github.com/doorbellhq/doorbell/internal/routine"
 	"github.com/doorbellhq/doorbell/internal/store"
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
+const defaultRetention = webhook.Duration(30 * webhook.Day)
+
 // History says how long history is kept, and where it goes then.
 type History struct {
-	Retention webhook.Duration `help:"How long events, deliveries and attempts are kept; 0 keeps them for ever." default:"30d" env:"DOORBELL_RETENTION"`
-	Archive   string           `help:"A directory or s3://bucket/prefix that gets them before they are removed. S3 is set up by the AWS_* variables." env:"DOORBELL_ARCHIVE" placeholder:"PLACE"`
-	NoArchive bool             `help:"Stop archiving. Without this, a server that has no --archive uses the last one that any was given." env:"DOORBELL_NO_ARCHIVE"`
+	Retention *webhook.Duration `help:"How long events, deliveries and attempts are kept; 0 keeps them for ever. Unset, it is 30d, or the last that a server was given if that is longer." env:"DOORBELL_RETENTION" placeholder:"DURATION"`
+	Archive   string            `help:"A directory or s3://bucket/prefix that gets them before they are removed. S3 is set up by the AWS_* variables." env:"DOORBELL_ARCHIVE" placeholder:"PLACE"`
+	NoArchive bool              `help:"Stop archiving. Without this, a server that has no --archive uses the last one that any was given." env:"DOORBELL_NO_ARCHIVE"`
 }
 
 // Policy is the retention of the sender that started last, and the archive of the last that had one.
@@ -38,15 +42,34 @@ func RecordedPolicy(ctx context.Context, st *store.Store) (policy *Policy, _ err
 	return policy, err
 }
 
+// retention never shortens the recorded one unasked: a forgotten flag must not remove history.
+func (h History) retention(recorded *Policy) webhook.Duration {
+	switch {
+	case h.Retention != nil:
+		return *h.Retention
+	case recorded != nil && (recorded.Retention == 0 || recorded.Retention > defaultRetention):
+		return recorded.Retention
+	}
+	return defaultRetention
+}
+
+// retention returns how long history is kept while this node leads.
+func (s *Server) retention(ctx context.Context) (time.Duration, error) {
+	recorded, err := RecordedPolicy(ctx, s.store)
+	return s.config.retention(recorded).Std(), err
+}
+
 // recordPolicy keeps the recorded archive, unless given another or told to stop.
-func recordPolicy(ctx context.Context, st *store.Store, given Policy, stopArchiving bool) error {
-	return st.ChangeHistoryPolicy(ctx, func(recorded string) (string, error) {
-		var earlier Policy
+func (s *Server) recordPolicy(ctx context.Context, own *archive.Archive) error {
+	return s.store.ChangeHistoryPolicy(ctx, func(recorded string) (string, error) {
+		var earlier *Policy
 		if err := json.Unmarshal([]byte(recorded), &earlier); err != nil {
 			return "", err
 		}
-		policy := given
-		if policy.Archive == nil && !stopArchiving {
+		policy := Policy{Retention: s.config.retention(earlier)}
+		if own != nil {
+			policy.Archive = &own.Location
+		} else if earlier != nil && !s.config.NoArchive {
 			policy.Archive = earlier.Archive
 		}
 		text, err := json.Marshal(policy)
@@ -96,7 +119,6 @@ func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), erro
 	if !s.member.Sends() {
 		return func(context.Context) {}, nil // it never leads, so its settings must not pass for the installation's
 	}
-	policy := Policy{Retention: s.config.Retention}
 	var own *archive.Archive
 	if s.config.Archive != "" {
 		to, err := OpenArchive(s.config.Archive)
@@ -108,9 +130,16 @@ func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), erro
 		} else if err != nil {
 			return nil, fmt.Errorf("--archive %w", err)
 		}
-		policy.Archive, own = &to.Location, to
+		own = to
 	}
 	findArchive := func(ctx context.Context) (store.Archiver, error) { return s.archiver(ctx, own) }
-	return func(ctx context.Context) { jobs.Tidy(ctx, s.store, policy.Retention.Std(), findArchive) },
-		recordPolicy(ctx, s.store, policy, s.config.NoArchive)
+	return func(ctx context.Context) {
+		routine.Repeat(ctx, time.Second, "cannot read the retention, and will try again", func(ctx context.Context, _ time.Time) error {
+			retention, err := s.retention(ctx)
+			if err == nil {
+				jobs.Tidy(ctx, s.store, retention, findArchive) // until the lead ends
+			}
+			return err
+		})
+	}, s.recordPolicy(ctx, own)
 }

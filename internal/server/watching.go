@@ -30,10 +30,14 @@ type Watching struct {
 
 // startMetrics returns the work that keeps the disk's figures fresh.
 func (s *Server) startMetrics(ctx context.Context, charts *stats.Recorder) (func(context.Context), error) {
+	retention, err := s.retention(ctx)
+	if err != nil {
+		return nil, err
+	}
 	s.disk.Store(&metrics.Disk{Free: -1})
 	s.measureDisk(ctx)
 	s.metrics = metrics.New(metrics.Node{
-		Member: s.member, Sender: s.sender, Stats: charts, Sources: s.sources, Retention: s.config.Retention.Std(),
+		Member: s.member, Sender: s.sender, Stats: charts, Sources: s.sources, Retention: retention,
 		Disk: func() metrics.Disk { return *s.disk.Load() },
 	})
 	if !s.config.NoMetrics {
