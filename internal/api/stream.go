@@ -34,7 +34,6 @@ func (a *api) streamEvents(c *call) (EventStream, error) {
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Accel-Buffering", "no")
-	_ = control.SetReadDeadline(time.Time{})
 	// A reader that takes nothing must not hold up the server's stop.
 	stream.OnStop(func() { _ = control.SetWriteDeadline(time.Now().Add(time.Second)) })
 	c.answered = true
@@ -50,7 +49,8 @@ func (a *api) streamEvents(c *call) (EventStream, error) {
 			if _, err := c.writer.Write(out); err != nil || control.Flush() != nil {
 				return "", nil
 			}
-			_ = control.SetWriteDeadline(time.Time{})
+			// Not before the first write, which waits for any body that the request has promised.
+			_, _ = control.SetReadDeadline(time.Time{}), control.SetWriteDeadline(time.Time{})
 		}
 		events, err := stream.Next(c, heartbeatEvery)
 		out = nil

@@ -52,30 +52,52 @@ func TestRatesAndBurstsFromBothSides(t *testing.T) {
 	}
 }
 
+func readBytes(ctx context.Context, service *Service, account webhook.AccountKey, bytes int) error {
+	session := &Session{service: service, key: &webhook.Key{ID: webhook.ID{Account: account}}}
+	_, err := readPage(ctx, session, func(size int) int { return size }, func() (store.List[int], error) {
+		return store.List[int]{Items: []int{bytes}}, nil
+	})
+	return err
+}
+
 func TestRoomForPagesFromBothSides(t *testing.T) {
 	for account, fullPages := range map[webhook.AccountKey]int{1: 2, 0: 8} {
 		synctest.Test(t, func(t *testing.T) {
-			service := New(Config{})
-			read := func(ctx context.Context, account webhook.AccountKey, bytes int) error {
-				session := &Session{service: service, key: &webhook.Key{ID: webhook.ID{Account: account}}}
-				_, err := readPage(ctx, session, func(size int) int { return size }, func() (store.List[int], error) {
-					return store.List[int]{Items: []int{bytes}}, nil
-				})
-				return err
-			}
+			service := New(Config{PageBytes: 128 << 20})
 			call, answered := context.WithCancel(t.Context())
 			for _, bytes := range append(slices.Repeat([]int{1 << 20}, 16), slices.Repeat([]int{16 << 20}, fullPages-1)...) {
-				if err := read(call, account, bytes); err != nil {
+				if err := readBytes(call, service, account, bytes); err != nil {
 					t.Fatal(err)
 				}
 			}
-			if past, other := read(call, account, 1), read(call, 2, 1); !webhook.HasCode(past, webhook.CodeOverloaded) || other != nil {
+			if past, other := readBytes(call, service, account, 1), readBytes(call, service, 2, 1); !webhook.HasCode(past, webhook.CodeOverloaded) || other != nil {
 				t.Errorf("one too many got %v, and another account %v", past, other)
 			}
 			time.AfterFunc(10*time.Second-time.Millisecond, answered)
-			if err := read(t.Context(), account, 1); err != nil {
+			if err := readBytes(t.Context(), service, account, 1); err != nil {
 				t.Errorf("it did not wait for room: %v", err)
 			}
 		})
 	}
+}
+
+func TestAllCustomersPagesShareOneBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service := New(Config{PageBytes: 128 << 20})
+		call, answered := context.WithCancel(t.Context())
+		for account := range webhook.AccountKey(8) {
+			if err := readBytes(call, service, 1+account, 16<<20); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for range 3 { // more than its own room, if a refusal kept that
+			if past, operator := readBytes(call, service, 9, 1), readBytes(call, service, 0, 1); !webhook.HasCode(past, webhook.CodeOverloaded) || operator != nil {
+				t.Errorf("one too many got %v, and the operator %v", past, operator)
+			}
+		}
+		answered()
+		if err := readBytes(t.Context(), service, 9, 1); err != nil {
+			t.Errorf("after the replies: %v", err)
+		}
+	})
 }

@@ -3,6 +3,8 @@ package manage
 import (
 	"context"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/doorbellhq/doorbell/internal/store"
 )
 
@@ -15,21 +17,24 @@ const (
 // readPage waits until the caller has room for a full page, and keeps what
 // the page then takes until ctx ends, which is when the reply has been written.
 func readPage[T any](ctx context.Context, s *Session, size func(T) int, read func() (store.List[T], error)) (store.List[T], error) {
-	room := s.service.operatorPages
+	rooms := []*semaphore.Weighted{s.service.operatorPages}
 	if s.isCustomer() {
-		room = s.service.allowance(s.key.ID.Account).pages
-	}
-	if err := awaitRoom(ctx, room, store.MaxPageBytes); err != nil {
-		return store.List[T]{}, err
+		rooms = []*semaphore.Weighted{s.service.allowance(s.key.ID.Account).pages, s.service.customerPages}
 	}
 	var held int64
-	defer func() { room.Release(store.MaxPageBytes - held) }()
+	for _, room := range rooms {
+		if err := awaitRoom(ctx, room, store.MaxPageBytes); err != nil {
+			return store.List[T]{}, err
+		}
+		defer func() {
+			if room.Release(store.MaxPageBytes - held); held > 0 {
+				context.AfterFunc(ctx, func() { room.Release(held) })
+			}
+		}()
+	}
 	page, err := read()
 	for _, item := range page.Items {
 		held = min(held+int64(size(item)), store.MaxPageBytes)
-	}
-	if held > 0 {
-		context.AfterFunc(ctx, func() { room.Release(held) })
 	}
 	return page, err
 }

@@ -28,6 +28,8 @@ type Config struct {
 	Defaults webhook.Settings
 	// MaxEndpoints holds for accounts without a limit of their own.
 	MaxEndpoints int
+	// PageBytes bounds the payloads in all customers' pages together.
+	PageBytes int
 	// RequireHandshake keeps endpoints from turning the handshake off.
 	RequireHandshake bool
 	// PublicURL is where receivers can call back, if that is known.
@@ -40,6 +42,7 @@ type Service struct {
 	keys          keyCache
 	strangers     *semaphore.Weighted
 	operatorPages *semaphore.Weighted
+	customerPages *semaphore.Weighted
 	allowances    webhook.Cache[webhook.AccountKey, allowance]
 }
 
@@ -48,7 +51,7 @@ func New(config Config) *Service {
 	config.Defaults.Handshake = config.Defaults.Handshake || config.RequireHandshake
 	return &Service{
 		Config: config, strangers: semaphore.NewWeighted(maxStrangers), operatorPages: semaphore.NewWeighted(operatorPageBytes),
-		allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters),
+		customerPages: semaphore.NewWeighted(int64(config.PageBytes)), allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters),
 	}
 }
 

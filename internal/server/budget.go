@@ -10,8 +10,8 @@ import (
 // requestCost is the memory that an open request is allowed, beside its payload.
 const requestCost = 64 << 10
 
-// budget is what this machine can spend on sending, and on callers' connections and request bodies.
-type budget struct{ sockets, requests, bytes, callers, bodies int }
+// budget is what this machine can spend on sending, and on callers' connections, request bodies and pages.
+type budget struct{ sockets, requests, bytes, callers, bodies, pages int }
 
 func machineBudget() budget {
 	memory := uint64(debug.SetMemoryLimit(-1))
@@ -37,5 +37,7 @@ func budgetFor(descriptors int, memory uint64) budget {
 		callers: int(min(uint64(descriptors/2), memory/requestCost)),
 		// The least leaves room for other calls beside the largest body.
 		bodies: int(min(max(memory/8, 32<<20), 256<<20)),
+		// The least is what four accounts may hold.
+		pages: int(min(max(memory/8, 128<<20), 1<<30)),
 	}
 }

@@ -12,15 +12,24 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// lingering is longer than a caller needs to begin a call, and than most calls take.
+const lingering = time.Second
+
 // callers bounds a web server's connections. It makes room where a limit on
-// accepting would wait, since connections that say nothing would then lock out all others.
+// accepting would wait, since connections that stall would then lock out all others.
 type callers struct {
 	most int
 
-	mu      sync.Mutex
-	open    map[net.Conn]*list.Element // its place in quiet, if it is still there
-	quiet   list.List                  // those without a call under way, longest first
-	warning rate.Sometimes
+	mu          sync.Mutex
+	open        map[net.Conn]*list.Element
+	quiet, busy list.List // of caller, without and with a call under way, longest first
+	warning     rate.Sometimes
+}
+
+type caller struct {
+	conn  net.Conn
+	in    *list.List
+	since time.Time
 }
 
 func newCallers(most int) *callers {
@@ -31,23 +40,37 @@ func newCallers(most int) *callers {
 func (c *callers) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	switch known := c.forget(conn); {
+	case state == http.StateNew, state == http.StateIdle && known:
+		c.open[conn] = c.quiet.PushBack(caller{conn, &c.quiet, time.Now()})
+	case state == http.StateActive && known:
+		c.open[conn] = c.busy.PushBack(caller{conn, &c.busy, time.Now()})
+	}
+	if len(c.open) <= c.most {
+		return
+	}
+	from := &c.quiet // which holds the new one, if no other
+	if !lingers(from) && lingers(&c.busy) {
+		from = &c.busy
+	}
+	c.drop(from.Front().Value.(caller).conn)
+}
+
+func lingers(in *list.List) bool {
+	return in.Len() > 0 && time.Since(in.Front().Value.(caller).since) >= lingering
+}
+
+func (c *callers) forget(conn net.Conn) (known bool) {
 	place, known := c.open[conn]
 	if known {
-		c.quiet.Remove(place)
-	}
-	switch {
-	case state == http.StateNew, state == http.StateIdle && known:
-		c.open[conn] = c.quiet.PushBack(conn)
-	case state != http.StateActive:
+		place.Value.(caller).in.Remove(place)
 		delete(c.open, conn)
 	}
-	if len(c.open) > c.most {
-		c.drop(c.quiet.Remove(c.quiet.Front()).(net.Conn)) // the new one, if all others are busy
-	}
+	return known
 }
 
 func (c *callers) drop(conn net.Conn) {
-	delete(c.open, conn)
+	c.forget(conn)
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn() // a goodbye could block
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -135,16 +136,34 @@ func TestAConnectionTooManyClosesTheLongestQuiet(t *testing.T) {
 	})
 }
 
+func TestStalledCallsKeepNobodyOutForLongerThanASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := servePipes(t, 3)
+		oldest, older, old := p.dial(stalledCall), p.dial(stalledCall), p.dial(stalledCall)
+		time.Sleep(time.Second - time.Millisecond)
+		early := finish(p.dial(""), wholeCall)
+		time.Sleep(time.Millisecond)
+		first, second := p.dial(""), p.dial("")
+		got := []int{early, finish(first, wholeCall), finish(second, wholeCall), finish(oldest, "1"), finish(older, "1")}
+		time.Sleep(time.Second)
+		// Now a quiet one has lingered too, and goes first.
+		got = append(got, finish(p.dial(""), wholeCall), finish(first, wholeCall), finish(old, "1"))
+		if want := []int{0, 200, 200, 0, 0, 200, 0, 200}; !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
 func TestCallersGetHalfOfTheDescriptorsIfMemoryAllows(t *testing.T) {
 	if few, small := budgetFor(8192, 1<<30).callers, budgetFor(1<<20, 256<<20).callers; few != 4096 || small != 4096 {
 		t.Errorf("8,192 descriptors allow %d, and 256 MiB allow %d", few, small)
 	}
 }
 
-func TestBodiesGetAnEighthOfTheMemoryWithinBounds(t *testing.T) {
-	for memory, want := range map[uint64]int{64 << 20: 32 << 20, 1 << 30: 128 << 20, 1 << 40: 256 << 20} {
-		if got := budgetFor(1024, memory).bodies; got != want {
-			t.Errorf("%d MiB allow %d MiB", memory>>20, got>>20)
+func TestBodiesAndPagesEachGetAnEighthOfTheMemoryWithinBounds(t *testing.T) {
+	for memory, want := range map[uint64][2]int{64: {32, 128}, 1024: {128, 128}, 4096: {256, 512}, 1 << 20: {256, 1024}} {
+		if got := budgetFor(1024, memory<<20); [2]int{got.bodies >> 20, got.pages >> 20} != want {
+			t.Errorf("%d MiB allow %d and %d MiB", memory, got.bodies>>20, got.pages>>20)
 		}
 	}
 }

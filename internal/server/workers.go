@@ -49,7 +49,7 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 	charts, runner := stats.New(s.store, s.member.Open), jobs.New(s.store)
 	s.service = manage.New(manage.Config{
 		Store: s.store, Sender: s.sender, Cluster: s.member, Sources: s.sources, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
-		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL,
+		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL, PageBytes: budget.pages,
 	})
 	if onLeader, err = s.leadersWork(ctx, runner); err != nil {
 		return err
