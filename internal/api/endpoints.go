@@ -38,7 +38,7 @@ func endpointOf(ep store.ListedEndpoint) Endpoint {
 	}
 	return Endpoint{
 		ID: webhook.KindEndpoint.Format(ep.ID), Account: ep.Account, Settings: ep.WithoutCredentials().Settings,
-		DisabledReason: orNull(string(ep.DisabledReason)), FailingSince: webhook.Time(ep.FailingSince), Backlog: ep.Backlog,
+		DisabledReason: webhook.OrNull(string(ep.DisabledReason)), FailingSince: webhook.Time(ep.FailingSince), Backlog: ep.Backlog,
 		PublicKey: ep.PublicKey(), Consent: consentOf(ep.Endpoint),
 		CreatedAt: webhook.Time(ep.ID.Stamp.Time()), UpdatedAt: webhook.Time(ep.UpdatedAt),
 	}
@@ -78,7 +78,7 @@ func healthOf(h *manage.Health) Health {
 	view := Health{
 		Score: h.Score(), Attempts: h.Attempts, SuccessRate: h.SuccessRate, LatencyP50: milliseconds(h.P50), LatencyP99: milliseconds(h.P99),
 		Backlog: h.Backlog, OldestWait: webhook.Duration(h.OldestWait), CurrentCap: h.Lane.Cap, InFlight: h.Lane.Open, Breaker: "closed",
-		FailingSince: webhook.Time(h.Trouble.FailingSince), NextProbeAt: webhook.Time(h.Lane.NextProbe), LastError: orNull(h.LastError),
+		FailingSince: webhook.Time(h.Trouble.FailingSince), NextProbeAt: webhook.Time(h.Lane.NextProbe), LastError: webhook.OrNull(h.LastError),
 	}
 	if h.Trouble.BreakerOpen {
 		view.Breaker = "open"

@@ -60,7 +60,7 @@ type Routing struct {
 }
 
 func routingOf(r manage.Routed) Routing {
-	view := Routing{Endpoint: webhook.KindEndpoint.Format(r.Endpoint), URL: orNull(r.URL), Matched: r.Delivery != nil, Reason: orNull(string(r.Miss)), Detail: r.Detail}
+	view := Routing{Endpoint: webhook.KindEndpoint.Format(r.Endpoint), URL: webhook.OrNull(r.URL), Matched: r.Delivery != nil, Reason: webhook.OrNull(string(r.Miss)), Detail: r.Detail}
 	if view.Matched {
 		view.Delivery = new(deliveryOf(*r.Delivery))
 	}

@@ -32,8 +32,8 @@ func deliveryOf(d manage.Delivery) Delivery {
 	view := Delivery{
 		Event: formatID(webhook.KindEvent, d.Event, d.Endpoint.Account), Endpoint: webhook.KindEndpoint.Format(d.Endpoint),
 		Account: d.Account, Type: d.Type, CreatedAt: webhook.Time(d.Event.Time()), Sequence: d.Sequence, State: d.State.String(),
-		Reason: orNull(string(d.Reason)), Attempts: d.Attempts, NextAttemptAt: webhook.Time(d.NextAttempt),
-		LastStatus: orNull(d.LastStatus), LastError: orNull(d.LastError),
+		Reason: webhook.OrNull(string(d.Reason)), Attempts: d.Attempts, NextAttemptAt: webhook.Time(d.NextAttempt),
+		LastStatus: webhook.OrNull(d.LastStatus), LastError: webhook.OrNull(d.LastError),
 	}
 	if d.Attempts > 0 {
 		view.LastAttemptAt = webhook.Time(d.LastAttempt.Time())
@@ -73,7 +73,7 @@ func attemptOf(a manage.Attempt) Attempt {
 	return Attempt{
 		ID: attemptID(a.Attempt), Event: formatID(webhook.KindEvent, a.Event, a.ID.Account),
 		Endpoint: formatID(webhook.KindEndpoint, a.Endpoint, a.ID.Account), Account: a.Account, CreatedAt: webhook.Time(a.ID.Stamp.Time()),
-		Trigger: string(a.Trigger), Status: orNull(a.Status), Error: orNull(a.Error), DurationMS: milliseconds(a.Duration),
+		Trigger: string(a.Trigger), Status: webhook.OrNull(a.Status), Error: webhook.OrNull(a.Error), DurationMS: milliseconds(a.Duration),
 		ResponseBody: string(a.Body), Location: a.Location, Request: SentRequest{a.Request.URL, a.Request.Headers, string(a.Request.Body)},
 	}
 }

@@ -33,7 +33,7 @@ func KeyOf(key *webhook.Key) Key {
 		return Key{}
 	}
 	return Key{
-		ID: webhook.KindKey.Format(key.ID), Hint: key.Hint, Role: key.Role, Account: orNull(key.Account), Description: key.Description,
+		ID: webhook.KindKey.Format(key.ID), Hint: key.Hint, Role: key.Role, Account: webhook.OrNull(key.Account), Description: key.Description,
 		CreatedAt: webhook.Time(key.ID.Stamp.Time()), RevokedAt: webhook.Time(key.RevokedAt),
 	}
 }
@@ -52,8 +52,8 @@ type AuditEntry struct {
 
 func auditEntryOf(e webhook.AuditEntry) AuditEntry {
 	return AuditEntry{
-		ID: webhook.KindAudit.Format(e.ID), CreatedAt: webhook.Time(e.ID.Stamp.Time()), Actor: e.Actor, Role: orNull(string(e.Role)),
-		Action: e.Action, Account: orNull(e.Account), Target: orNull(e.Target), Detail: e.Detail,
+		ID: webhook.KindAudit.Format(e.ID), CreatedAt: webhook.Time(e.ID.Stamp.Time()), Actor: e.Actor, Role: webhook.OrNull(string(e.Role)),
+		Action: e.Action, Account: webhook.OrNull(e.Account), Target: webhook.OrNull(e.Target), Detail: e.Detail,
 	}
 }
 

@@ -81,12 +81,3 @@ func writeProblem(w http.ResponseWriter, request *http.Request, err error) {
 	}
 	_ = writeJSON(w, problem.Status, "application/problem+json", problem) // it holds only text
 }
-
-// orNull turns an empty value into JSON's null.
-func orNull[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}

@@ -71,8 +71,8 @@ func recordOf(h *store.History) *Record {
 	}}
 	for _, d := range h.Deliveries {
 		view := Delivery{
-			Endpoint: webhook.KindEndpoint.Format(d.Endpoint), Sequence: d.Sequence, State: d.State.String(), Reason: orNull(string(d.Reason)),
-			Attempts: d.Attempts, LastStatus: orNull(d.LastStatus), LastError: orNull(d.LastError),
+			Endpoint: webhook.KindEndpoint.Format(d.Endpoint), Sequence: d.Sequence, State: d.State.String(), Reason: webhook.OrNull(string(d.Reason)),
+			Attempts: d.Attempts, LastStatus: webhook.OrNull(d.LastStatus), LastError: webhook.OrNull(d.LastError),
 		}
 		if d.Attempts > 0 {
 			view.LastAttemptAt = webhook.Time(d.LastAttempt.Time())
@@ -83,7 +83,7 @@ func recordOf(h *store.History) *Record {
 		view := Attempt{
 			ID:        webhook.KindAttempt.Format(webhook.ID{Stamp: a.ID.Stamp, Account: webhook.AccountKey(a.Endpoint)}),
 			Endpoint:  webhook.KindEndpoint.Format(webhook.ID{Stamp: a.Endpoint, Account: e.ID.Account}),
-			CreatedAt: webhook.Time(a.ID.Stamp.Time()), Trigger: string(a.Trigger), Status: orNull(a.Status), Error: orNull(a.Error),
+			CreatedAt: webhook.Time(a.ID.Stamp.Time()), Trigger: string(a.Trigger), Status: webhook.OrNull(a.Status), Error: webhook.OrNull(a.Error),
 			DurationMS: float64(a.Duration/time.Microsecond) / 1000, ResponseBody: string(a.Body), Location: a.Location,
 		}
 		if !utf8.Valid(a.Body) {
@@ -92,14 +92,6 @@ func recordOf(h *store.History) *Record {
 		r.Attempts = append(r.Attempts, view)
 	}
 	return r
-}
-
-func orNull[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
 }
 
 // Line returns the record as it stands in a file, with its newline.

@@ -112,3 +112,12 @@ func (p Patch) Take(name string) (text string, err error) {
 	}
 	return text, nil
 }
+
+// OrNull turns an empty value into JSON's null.
+func OrNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
