@@ -63,7 +63,10 @@ func (s *Session) Events(ctx context.Context, query EventQuery, page store.Page)
 	if after != 0 {
 		list = s.readOn
 	}
-	read := func() (store.List[*webhook.Event], error) { return list(ctx, query.EventFilter, page) }
+	read := func(maxBytes int) (store.List[*webhook.Event], error) {
+		query.MaxBytes = maxBytes
+		return list(ctx, query.EventFilter, page)
+	}
 	if query.Wait == 0 {
 		return readPage(ctx, s, (*webhook.Event).Size, read)
 	}

@@ -149,11 +149,13 @@ func (s *Session) Attempts(ctx context.Context, query HistoryQuery, page store.P
 	if err != nil {
 		return store.List[Attempt]{}, err
 	}
-	return readPage(ctx, s, Attempt.size, func() (store.List[Attempt], error) { return s.attempts(ctx, filter, page, query.MaxBody) })
+	return readPage(ctx, s, Attempt.size, func(maxBytes int) (store.List[Attempt], error) {
+		return s.attempts(ctx, filter, page, query.MaxBody, maxBytes)
+	})
 }
 
 // attempts makes what was sent again from the event and the settings of the time, which saves storing it.
-func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page store.Page, maxBody int) (result store.List[Attempt], _ error) {
+func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page store.Page, maxBody, maxBytes int) (result store.List[Attempt], _ error) {
 	records, err := s.store.ListAttempts(ctx, filter, page)
 	if err != nil {
 		return result, err
@@ -185,7 +187,7 @@ func (s *Session) attempts(ctx context.Context, filter store.HistoryFilter, page
 			attempt.Request.Body = slices.Clone(attempt.Request.Body[:maxBody])
 		}
 		result.Items = append(result.Items, attempt)
-		if bytes += attempt.size(); bytes >= store.MaxPageBytes && i+1 < len(records.Items) {
+		if bytes += attempt.size(); bytes >= maxBytes && i+1 < len(records.Items) {
 			records.Next = &store.Cursor{int64(a.ID.Stamp), int64(a.Endpoint)}
 			break
 		}

@@ -54,7 +54,7 @@ func TestRatesAndBurstsFromBothSides(t *testing.T) {
 
 func readBytes(ctx context.Context, service *Service, account webhook.AccountKey, bytes int) error {
 	session := &Session{service: service, key: &webhook.Key{ID: webhook.ID{Account: account}}}
-	_, err := readPage(ctx, session, func(size int) int { return size }, func() (store.List[int], error) {
+	_, err := readPage(ctx, session, func(size int) int { return size }, func(int) (store.List[int], error) {
 		return store.List[int]{Items: []int{bytes}}, nil
 	})
 	return err
@@ -81,23 +81,29 @@ func TestRoomForPagesFromBothSides(t *testing.T) {
 	}
 }
 
-func TestAllCustomersPagesShareOneBound(t *testing.T) {
+func TestPagesAreShortWhileAllCustomersRoomIsTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		service := New(Config{PageBytes: 128 << 20})
 		call, answered := context.WithCancel(t.Context())
-		for account := range webhook.AccountKey(8) {
-			if err := readBytes(call, service, 1+account, 16<<20); err != nil {
+		mebibytes := func(account webhook.AccountKey) int {
+			session := &Session{service: service, key: &webhook.Key{ID: webhook.ID{Account: account}}}
+			page, err := readPage(call, session, func(size int) int { return size }, func(maxBytes int) (store.List[int], error) {
+				return store.List[int]{Items: []int{maxBytes}}, nil
+			})
+			if err != nil {
 				t.Fatal(err)
 			}
+			return page.Items[0] >> 20
 		}
-		for range 3 { // more than its own room, if a refusal kept that
-			if past, operator := readBytes(call, service, 9, 1), readBytes(call, service, 0, 1); !webhook.HasCode(past, webhook.CodeOverloaded) || operator != nil {
-				t.Errorf("one too many got %v, and the operator %v", past, operator)
-			}
+		var got []int
+		for _, account := range []webhook.AccountKey{1, 1, 2, 2, 3, 3, 4, 4, 5, 0} {
+			got = append(got, mebibytes(account))
 		}
 		answered()
-		if err := readBytes(t.Context(), service, 9, 1); err != nil {
-			t.Errorf("after the replies: %v", err)
+		synctest.Wait()
+		call = t.Context()
+		if got, want := append(got, mebibytes(5)), []int{16, 16, 16, 16, 16, 16, 16, 16, 1, 16, 16}; !slices.Equal(got, want) {
+			t.Errorf("pages of %v MiB, want %v", got, want)
 		}
 	})
 }

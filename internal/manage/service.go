@@ -28,7 +28,7 @@ type Config struct {
 	Defaults webhook.Settings
 	// MaxEndpoints holds for accounts without a limit of their own.
 	MaxEndpoints int
-	// PageBytes bounds the payloads in all customers' pages together.
+	// PageBytes is the room that all customers share for full pages.
 	PageBytes int
 	// RequireHandshake keeps endpoints from turning the handshake off.
 	RequireHandshake bool

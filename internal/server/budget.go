@@ -37,7 +37,7 @@ func budgetFor(descriptors int, memory uint64) budget {
 		callers: int(min(uint64(descriptors/2), memory/requestCost)),
 		// The least leaves room for other calls beside the largest body.
 		bodies: int(min(max(memory/8, 32<<20), 256<<20)),
-		// The least is what four accounts may hold.
+		// The least is eight full pages.
 		pages: int(min(max(memory/8, 128<<20), 1<<30)),
 	}
 }
