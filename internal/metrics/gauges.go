@@ -21,12 +21,13 @@ type Node struct {
 	Sources []source.Source
 	// Disk returns what was last seen of it.
 	Disk func() Disk
-	// Retention is zero if history is kept for ever.
-	Retention time.Duration
 }
 
-// Disk is in bytes. Free is negative where it is not known.
-type Disk struct{ Used, Free, Floor int64 }
+// Disk is the state of storage.
+type Disk struct {
+	Used, Free, Floor int64         // in bytes; Free is negative where it is not known
+	Retention         time.Duration // zero if history is kept for ever
+}
 
 // gauges reads at each scrape. Its series come and go, so it describes none beforehand.
 type gauges struct{ Node }
@@ -129,6 +130,6 @@ func (g gauges) storage(to scrape) {
 		put(to, "doorbell_disk_floor_bytes", "Below this, publishing is refused.", disk.Floor)
 	}
 	put(to, "doorbell_unstored_events", "Events that wait for the writer.", g.Member.Store.Waiting())
-	put(to, "doorbell_retention_seconds", "How long history is kept; 0 is for ever.", g.Retention.Seconds())
+	put(to, "doorbell_retention_seconds", "How long history is kept; 0 is for ever.", disk.Retention.Seconds())
 	put(to, "doorbell_history_oldest_seconds", "The age of the oldest event that no delivery waits on.", age(g.Stats.Sample().OldestEvent))
 }

@@ -89,22 +89,6 @@ func (p *Policy) OpenArchive() (*archive.Archive, error) {
 	return archive.Open(*p.Archive)
 }
 
-// archiver writes to the sender's own archive, or else to the recorded one.
-func (s *Server) archiver(ctx context.Context, own *archive.Archive) (store.Archiver, error) {
-	if own != nil {
-		return own.Write, nil
-	}
-	policy, err := RecordedPolicy(ctx, s.store)
-	if err != nil {
-		return nil, err
-	}
-	to, err := policy.OpenArchive()
-	if to == nil || err != nil {
-		return nil, err
-	}
-	return to.Write, nil
-}
-
 // OpenArchive opens what an --archive flag names.
 func OpenArchive(flag string) (*archive.Archive, error) {
 	location, err := archive.Locate(flag)
@@ -132,14 +116,35 @@ func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), erro
 		}
 		own = to
 	}
-	findArchive := func(ctx context.Context) (store.Archiver, error) { return s.archiver(ctx, own) }
 	return func(ctx context.Context) {
-		routine.Repeat(ctx, time.Second, "cannot read the retention, and will try again", func(ctx context.Context, _ time.Time) error {
-			retention, err := s.retention(ctx)
-			if err == nil {
-				jobs.Tidy(ctx, s.store, retention, findArchive) // until the lead ends
-			}
-			return err
-		})
+		routine.Repeat(ctx, time.Second, "cannot read the retention, and will try again", func(ctx context.Context, _ time.Time) error { return s.tidy(ctx, own) })
 	}, s.recordPolicy(ctx, own)
+}
+
+// tidy keeps to the present retention, and returns before a round that another would hold for.
+func (s *Server) tidy(ctx context.Context, own *archive.Archive) error {
+	retention, err := s.retention(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	jobs.Tidy(ctx, s.store, retention, func(ctx context.Context) (store.Archiver, error) {
+		policy, err := RecordedPolicy(ctx, s.store)
+		switch {
+		case err != nil:
+			return nil, err
+		case s.config.retention(policy).Std() != retention:
+			stop()
+			return nil, ctx.Err()
+		case own != nil:
+			return own.Write, nil
+		}
+		recorded, err := policy.OpenArchive()
+		if recorded == nil || err != nil {
+			return nil, err
+		}
+		return recorded.Write, nil
+	})
+	return nil
 }

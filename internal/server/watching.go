@@ -30,14 +30,10 @@ type Watching struct {
 
 // startMetrics returns the work that keeps the disk's figures fresh.
 func (s *Server) startMetrics(ctx context.Context, charts *stats.Recorder) (func(context.Context), error) {
-	retention, err := s.retention(ctx)
-	if err != nil {
-		return nil, err
-	}
 	s.disk.Store(&metrics.Disk{Free: -1})
 	s.measureDisk(ctx)
 	s.metrics = metrics.New(metrics.Node{
-		Member: s.member, Sender: s.sender, Stats: charts, Sources: s.sources, Retention: retention,
+		Member: s.member, Sender: s.sender, Stats: charts, Sources: s.sources,
 		Disk: func() metrics.Disk { return *s.disk.Load() },
 	})
 	if !s.config.NoMetrics {
@@ -59,6 +55,9 @@ func (s *Server) measureDisk(ctx context.Context) {
 	}
 	if free, err := s.FreeDisk(ctx); err == nil {
 		disk.Free, disk.Floor = int64(free), int64(s.config.MinFreeDisk)
+	}
+	if retention, err := s.retention(ctx); err == nil {
+		disk.Retention = retention
 	}
 	s.disk.Store(&disk)
 }
