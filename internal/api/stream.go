@@ -34,6 +34,10 @@ func (a *api) streamEvents(c *call) (EventStream, error) {
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Accel-Buffering", "no")
+	// A body that was promised and never comes must still run out of time.
+	if c.request.ContentLength == 0 {
+		_ = control.SetReadDeadline(time.Time{})
+	}
 	// A reader that takes nothing must not hold up the server's stop.
 	stream.OnStop(func() { _ = control.SetWriteDeadline(time.Now().Add(time.Second)) })
 	c.answered = true
@@ -49,8 +53,7 @@ func (a *api) streamEvents(c *call) (EventStream, error) {
 			if _, err := c.writer.Write(out); err != nil || control.Flush() != nil {
 				return "", nil
 			}
-			// Not before the first write, which waits for any body that the request has promised.
-			_, _ = control.SetReadDeadline(time.Time{}), control.SetWriteDeadline(time.Time{})
+			_ = control.SetWriteDeadline(time.Time{})
 		}
 		events, err := stream.Next(c, heartbeatEvery)
 		out = nil

@@ -2,6 +2,7 @@ package server
 
 import (
 	"container/list"
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"net"
@@ -36,7 +37,24 @@ func newCallers(most int) *callers {
 	return &callers{most: most, open: map[net.Conn]*list.Element{}, warning: rate.Sometimes{Interval: time.Minute}}
 }
 
-// track is an [http.Server.ConnState].
+type connKey struct{}
+
+// watch makes web keep to the bound.
+func (c *callers) watch(web *http.Server) {
+	web.ConnState = c.track
+	web.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
+	handler := web.Handler
+	web.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		// Calls that overlap on HTTP/2 change no state, and would pass for one that has stalled.
+		if request.ProtoMajor == 2 {
+			c.track(request.Context().Value(connKey{}).(net.Conn), http.StateActive)
+		}
+		handler.ServeHTTP(w, request)
+	})
+}
+
 func (c *callers) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -35,9 +35,8 @@ func (s *Server) handler(pages portal.Config, bodyBytes int) http.Handler {
 }
 
 func newWebServer(handler http.Handler, connections int) *http.Server {
-	return &http.Server{
+	web := &http.Server{
 		Handler:           handler,
-		ConnState:         newCallers(connections).track,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      2 * time.Minute,
@@ -45,6 +44,8 @@ func newWebServer(handler http.Handler, connections int) *http.Server {
 		MaxHeaderBytes:    32 << 10,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
+	newCallers(connections).watch(web)
+	return web
 }
 
 func (s *Server) serve(listener net.Listener, secure *tls.Config, web *http.Server) {

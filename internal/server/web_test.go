@@ -2,11 +2,13 @@ package server
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,6 +38,9 @@ func servePipes(t *testing.T, connections int) pipes {
 		delay, _ := time.ParseDuration(request.URL.RawQuery)
 		time.Sleep(delay)
 	}), connections)
+	web.Protocols = new(http.Protocols)
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = web.Serve(listener) }()
 	t.Cleanup(func() {
 		web.Close()
@@ -151,6 +156,30 @@ func TestStalledCallsKeepNobodyOutForLongerThanASecond(t *testing.T) {
 		if want := []int{0, 200, 200, 0, 0, 200, 0, 200}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
+	})
+}
+
+func TestOverlappingCallsOnHTTP2DoNotPassForAStalledOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := servePipes(t, 1)
+		transport := &http.Transport{Protocols: new(http.Protocols), DialContext: func(context.Context, string, string) (net.Conn, error) { return p.dial(""), nil }}
+		transport.Protocols.SetUnencryptedHTTP2(true)
+		var calls sync.WaitGroup
+		for range 5 {
+			calls.Go(func() {
+				request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://doorbell/?800ms", nil)
+				if reply, err := transport.RoundTrip(request); err != nil {
+					t.Error(err)
+				} else {
+					reply.Body.Close()
+				}
+			})
+			time.Sleep(500 * time.Millisecond)
+		}
+		if status := finish(p.dial(""), wholeCall); status != 0 {
+			t.Errorf("one too many got %d", status)
+		}
+		calls.Wait()
 	})
 }
 
