@@ -19,6 +19,8 @@ const (
 	// News is read again soon while it keeps coming, and then less often.
 	quickestPoll = 5 * time.Millisecond
 	slowestPoll  = 100 * time.Millisecond
+	// busyPoll holds while each read finds a crowd, since a read costs as much as dozens of deliveries.
+	busyPoll = 15 * time.Millisecond
 	// NewsDelay is how long a change takes to reach every node that is well.
 	NewsDelay = 2*slowestPoll + 50*time.Millisecond
 	// ringGap coalesces notifications, since each takes a lock on the whole server.
@@ -46,14 +48,18 @@ func (s *Store) Follow(ctx context.Context) {
 	}
 	f := &follower{store: s, read: map[webhook.Stamp]int64{}}
 	for wait := slowestPoll; ctx.Err() == nil; {
-		found, full := f.poll(ctx)
-		if wait = min(2*wait, slowestPoll); found {
+		heard, full := f.poll(ctx)
+		if wait = min(2*wait, slowestPoll); !heard.isEmpty() {
 			wait = quickestPoll
 		}
-		if full {
+		switch {
+		case full:
 			continue
+		case len(heard.Queued) >= worthACommit:
+			routine.Pause(ctx, busyPoll)
+		default:
+			routine.Pause(ctx, quickestPoll)
 		}
-		routine.Pause(ctx, quickestPoll)
 		select {
 		case <-rung:
 		case <-time.After(wait - quickestPoll):
@@ -109,7 +115,7 @@ type follower struct {
 var selectNews = &bulk{statement: "SELECT node, number, body FROM news WHERE node = ? AND number > ? ORDER BY number LIMIT " + strconv.Itoa(newsPage)}
 
 // poll takes in some news. After an error, which the writer or the lease reports, it is read again.
-func (f *follower) poll(ctx context.Context) (found, full bool) {
+func (f *follower) poll(ctx context.Context) (heard *news, full bool) {
 	s, m := f.store, f.store.membership.Load()
 	if alone := m.alone(time.Now()); alone || !f.wasAlone {
 		f.wasAlone = alone
@@ -146,8 +152,8 @@ func (f *follower) poll(ctx context.Context) (found, full bool) {
 		err = s.write(ctx, func(c *change) error { return c.hear(heard) })
 	}
 	if err != nil {
-		return false, false
+		return &news{}, false
 	}
 	f.read, f.lostNode = read, false
-	return !heard.isEmpty(), full
+	return heard, full
 }

@@ -121,7 +121,7 @@ func (c *change) news(serving *webhook.Shards) *news {
 
 var (
 	selectQueued  = &bulk{statement: "SELECT " + queueColumns + " FROM queue WHERE event = ? AND endpoint = ? AND queued_at = ? LIMIT 1"}
-	selectVersion = &bulk{statement: "SELECT id, version FROM accounts WHERE id = ? LIMIT 1"}
+	selectVersion = &bulk{statement: "SELECT id, version FROM accounts WHERE id = ?", byID: true}
 )
 
 // hear makes other nodes' commits look like this node's own. It runs on the writer,
