@@ -1,14 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"text/tabwriter"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/doorbellhq/doorbell/internal/api"
 	"github.com/doorbellhq/doorbell/internal/manage"
@@ -35,38 +32,32 @@ func (c *keysCommand) with(ctx context.Context, work func(*manage.Session) error
 	return errors.Join(work(manage.New(manage.Config{Store: st}).CommandLine()), st.Close(ctx))
 }
 
-func printJSON[T any](value T) error {
-	text, err := json.Marshal(value)
-	if err == nil {
-		_, err = fmt.Printf("%s\n", text)
-	}
-	return err
-}
-
 type listKeys struct {
 	Account string `help:"Only this account's."`
 }
 
 func (l *listKeys) Run(ctx context.Context, c *keysCommand) error {
 	return c.with(ctx, func(session *manage.Session) error {
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		if !c.JSON {
-			fmt.Fprintln(table, "ID\tROLE\tACCOUNT\tENDS IN\tCREATED\tDESCRIPTION")
-		}
-		for page := (store.Page{Limit: 1000}); ; {
-			keys, err := session.Keys(ctx, l.Account, page)
-			for i := 0; err == nil && i < len(keys.Items); i++ {
-				if key := keys.Items[i]; c.JSON {
-					err = printJSON(api.KeyOf(key))
-				} else {
-					_, err = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", webhook.KindKey.Format(key.ID), key.Role, key.Account, key.Hint,
-						key.ID.Stamp.Time().Format(time.DateOnly), key.Description)
+		keys := func(yield func(*api.Key, error) bool) {
+			for page := (store.Page{Limit: 1000}); ; {
+				keys, err := session.Keys(ctx, l.Account, page)
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				for _, key := range keys.Items {
+					if !yield(new(api.KeyOf(key)), nil) {
+						return
+					}
+				}
+				if page.After = keys.Next; keys.Next == nil {
+					return
 				}
 			}
-			if page.After = keys.Next; err != nil || keys.Next == nil {
-				return errors.Join(err, table.Flush())
-			}
 		}
+		return printList(c.JSON, limited{}, keys, []string{"ID", "ROLE", "ACCOUNT", "ENDS IN", "CREATED", "DESCRIPTION"}, func(key *api.Key) []string {
+			return []string{key.ID, string(key.Role), *cmp.Or(key.Account, new("")), key.Hint, time.Time(key.CreatedAt).UTC().Format(time.DateOnly), key.Description}
+		})
 	})
 }
 
@@ -84,9 +75,9 @@ func (k *createKey) Run(ctx context.Context, c *keysCommand) error {
 		}
 		if view := api.KeyOf(key); c.JSON {
 			view.Key = text
-			return printJSON(view)
+			return printLine(view)
 		}
-		fmt.Fprintf(os.Stderr, "Made %s, with the role %s. It is shown only now:\n", webhook.KindKey.Format(key.ID), key.Role)
+		note("Made %s, with the role %s. It is shown only now:", webhook.KindKey.Format(key.ID), key.Role)
 		fmt.Println(text)
 		return nil
 	})
@@ -103,7 +94,7 @@ func (k *revokeKey) Run(ctx context.Context, c *keysCommand) error {
 			return err
 		}
 		if c.JSON {
-			return printJSON(api.KeyOf(key))
+			return printLine(api.KeyOf(key))
 		}
 		fmt.Println("Revoked", webhook.KindKey.Format(key.ID))
 		return nil

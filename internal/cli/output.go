@@ -37,7 +37,7 @@ func say(format string, args ...any) { fmt.Println(plain(fmt.Sprintf(format, arg
 // note prints a line that is no part of the result.
 func note(format string, args ...any) { fmt.Fprintln(os.Stderr, plain(fmt.Sprintf(format, args...))) }
 
-// printLine prints a value of the client's as one line of JSON.
+// printLine prints a value as one line of JSON.
 func printLine[T any](value T) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)

@@ -83,6 +83,13 @@ func TestTheKeysCommandWorksBesideAServer(t *testing.T) {
 	})
 }
 
+func TestACustomersDescriptionCannotReorderTheListOfKeys(t *testing.T) {
+	in := onSQLite(t)
+	as[api.Key](in.start().call("POST", "/v1/api_keys", object{"role": "account", "account": "a", "description": "left\u202eright"}), 201)
+	succeeds(t, in.commandOn("keys"), `left\u202eright`)
+	succeeds(t, in.commandOn("keys", "--json"), `left\u202eright`)
+}
+
 func TestCustomersAreRateLimited(t *testing.T) {
 	n, to := onSQLite(t).start(), newGateway(t, nil, nil)
 	as[api.Account](n.call("PUT", "/v1/accounts/slow", object{"limits": object{"calls": 1}}), 200)
