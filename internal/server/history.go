@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,7 +18,10 @@ import (
 	"github.com/doorbellhq/doorbell/internal/webhook"
 )
 
-const defaultRetention = webhook.Duration(30 * webhook.Day)
+const (
+	defaultRetention    = webhook.Duration(30 * webhook.Day)
+	checkRetentionEvery = 5 * time.Second
+)
 
 // History says how long history is kept, and where it goes then.
 type History struct {
@@ -60,15 +64,15 @@ func (s *Server) retention(ctx context.Context) (time.Duration, error) {
 }
 
 // recordPolicy keeps the recorded archive, unless given another or told to stop.
-func (s *Server) recordPolicy(ctx context.Context, own *archive.Archive) error {
+func (s *Server) recordPolicy(ctx context.Context) error {
 	return s.store.ChangeHistoryPolicy(ctx, func(recorded string) (string, error) {
 		var earlier *Policy
 		if err := json.Unmarshal([]byte(recorded), &earlier); err != nil {
 			return "", err
 		}
 		policy := Policy{Retention: s.config.retention(earlier)}
-		if own != nil {
-			policy.Archive = &own.Location
+		if s.archive != nil {
+			policy.Archive = &s.archive.Location
 		} else if earlier != nil && !s.config.NoArchive {
 			policy.Archive = earlier.Archive
 		}
@@ -98,53 +102,59 @@ func OpenArchive(flag string) (*archive.Archive, error) {
 	return archive.Open(location)
 }
 
-// historyKeeper returns the work that one node at a time does to keep storage level.
-func (s *Server) historyKeeper(ctx context.Context) (func(context.Context), error) {
-	if !s.member.Sends() {
-		return func(context.Context) {}, nil // it never leads, so its settings must not pass for the installation's
+// checkedArchive opens this node's --archive. It returns nil if there is none to use.
+func (s *Server) checkedArchive(ctx context.Context) (*archive.Archive, error) {
+	if s.config.Archive == "" || !s.member.Sends() {
+		return nil, nil
 	}
-	var own *archive.Archive
-	if s.config.Archive != "" {
-		to, err := OpenArchive(s.config.Archive)
-		if err != nil {
-			return nil, err
-		}
-		if err := to.Check(ctx); errors.Is(err, archive.ErrUnreachable) {
-			slog.Warn("no history is removed until the archive can be written to", "error", err)
-		} else if err != nil {
-			return nil, fmt.Errorf("--archive %w", err)
-		}
-		own = to
+	own, err := OpenArchive(s.config.Archive)
+	if err != nil {
+		return nil, err
 	}
-	return func(ctx context.Context) {
-		routine.Repeat(ctx, time.Second, "cannot read the retention, and will try again", func(ctx context.Context, _ time.Time) error { return s.tidy(ctx, own) })
-	}, s.recordPolicy(ctx, own)
+	if err := own.Check(ctx); errors.Is(err, archive.ErrUnreachable) {
+		slog.Warn("no history is removed until the archive can be written to", "error", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("--archive %w", err)
+	}
+	return own, nil
 }
 
-// tidy keeps to the present retention, and returns before a round that another would hold for.
-func (s *Server) tidy(ctx context.Context, own *archive.Archive) error {
+// keepHistory is the leader's work of keeping storage level.
+func (s *Server) keepHistory(ctx context.Context) {
+	routine.Repeat(ctx, time.Second, "cannot read the retention, and will try again", func(ctx context.Context, _ time.Time) error { return s.tidy(ctx) })
+}
+
+// tidy keeps to the present retention until a longer one is recorded.
+func (s *Server) tidy(ctx context.Context) error {
 	retention, err := s.retention(ctx)
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	jobs.Tidy(ctx, s.store, retention, func(ctx context.Context) (store.Archiver, error) {
-		policy, err := RecordedPolicy(ctx, s.store)
-		switch {
-		case err != nil:
-			return nil, err
-		case s.config.retention(policy).Std() != retention:
-			stop()
-			return nil, ctx.Err()
-		case own != nil:
-			return own.Write, nil
+	var tidying sync.WaitGroup
+	tidying.Go(func() { jobs.Tidy(ctx, s.store, retention, s.archiver) })
+	for routine.Sleep(ctx, checkRetentionEvery) == nil {
+		if now, err := s.retention(ctx); err == nil && retention != 0 && (now == 0 || now > retention) {
+			break
 		}
-		recorded, err := policy.OpenArchive()
-		if recorded == nil || err != nil {
-			return nil, err
-		}
-		return recorded.Write, nil
-	})
+	}
+	stop()
+	tidying.Wait()
 	return nil
+}
+
+// archiver writes to this node's archive, or else to the recorded one. It is nil if there is neither.
+func (s *Server) archiver(ctx context.Context) (store.Archiver, error) {
+	if s.archive != nil {
+		return s.archive.Write, nil
+	}
+	policy, err := RecordedPolicy(ctx, s.store)
+	if err != nil {
+		return nil, err
+	}
+	recorded, err := policy.OpenArchive()
+	if recorded == nil || err != nil {
+		return nil, err
+	}
+	return recorded.Write, nil
 }

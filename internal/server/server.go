@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/doorbellhq/doorbell/internal/archive"
 	"github.com/doorbellhq/doorbell/internal/cluster"
 	"github.com/doorbellhq/doorbell/internal/dispatch"
 	"github.com/doorbellhq/doorbell/internal/feed"
@@ -46,6 +47,7 @@ type Server struct {
 	member     *cluster.Member
 	publisher  *publish.Publisher
 	sources    []source.Source
+	archive    *archive.Archive // nil without --archive
 	service    *manage.Service
 	hub        feed.Hub
 	metrics    *metrics.Metrics

@@ -51,7 +51,10 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 		Store: s.store, Sender: s.sender, Cluster: s.member, Sources: s.sources, Defaults: defaults, MaxEndpoints: s.config.MaxEndpoints,
 		Catalog: types, Hub: &s.hub, Stats: charts, RequireHandshake: s.config.RequireHandshake, PublicURL: s.config.PublicURL, PageBytes: budget.pages,
 	})
-	if onLeader, err = s.leadersWork(ctx, runner); err != nil {
+	if s.archive, err = s.checkedArchive(ctx); err != nil {
+		return err
+	}
+	if onLeader, err = s.leadersWork(runner); err != nil {
 		return err
 	}
 	watchDisk, err := s.diskWatcher()
@@ -96,19 +99,19 @@ func (s *Server) startWorkers(ctx context.Context, name string, budget budget, d
 	if !s.member.Sends() && !s.store.Shareable() {
 		slog.Warn("nothing will be sent: --roles leaves out sender, and no other node can share SQLite")
 	}
-	return s.member.Join(ctx)
+	if err := s.member.Join(ctx); err != nil || !s.member.Sends() {
+		return err
+	}
+	// The settings of a start that failed, or of a node that never leads, must not pass for the installation's.
+	return s.recordPolicy(ctx)
 }
 
 // leadersWork returns what one node does for all.
-func (s *Server) leadersWork(ctx context.Context, runner *jobs.Runner) (crew, error) {
-	tidy, err := s.historyKeeper(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) leadersWork(runner *jobs.Runner) (_ crew, err error) {
 	notifier := &notify.Notifier{Store: s.store, Publisher: s.publisher}
-	work := crew{runner.Run, tidy, notifier.Run}
+	work := crew{runner.Run, notifier.Run}
 	if s.member.Sends() {
-		work = append(work, s.service.KeepAsking)
+		work = append(work, s.keepHistory, s.service.KeepAsking)
 	}
 	if s.config.SMTPURL == "" {
 		return work, nil
