@@ -42,7 +42,7 @@ func (s *Service) allowance(account webhook.AccountKey) allowance {
 	found, _ := s.allowances.Get(account, func() (allowance, error) {
 		return allowance{
 			calls: rate.NewLimiter(defaultCallRate, 2*defaultCallRate), sends: rate.NewLimiter(sendRate, sendBurst),
-			bodies: semaphore.NewWeighted(maxBodyBytes), pages: semaphore.NewWeighted(customerPageBytes),
+			bodies: semaphore.NewWeighted(maxBodyBytes), pages: semaphore.NewWeighted(customerPageRoom),
 		}, nil
 	})
 	return found

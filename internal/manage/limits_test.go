@@ -81,6 +81,28 @@ func TestRoomForPagesFromBothSides(t *testing.T) {
 	}
 }
 
+func TestShortPagesAreBoundedForEachAccountAndForAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service := New(Config{PageBytes: 128 << 20})
+		call, answered := context.WithCancel(t.Context())
+		var pages []int
+		for account := range webhook.AccountKey(37) {
+			n := 0
+			for readBytes(call, service, account+1, 16<<20) == nil {
+				n++
+			}
+			pages = append(pages, n)
+		}
+		if want := append(slices.Repeat([]int{2}, (8+64)/2), 0); !slices.Equal(pages, want) {
+			t.Errorf("accounts got %v pages, want %v", pages, want)
+		}
+		time.AfterFunc(time.Second, answered)
+		if err := readBytes(t.Context(), service, 37, 1); err != nil {
+			t.Errorf("it did not wait for room: %v", err)
+		}
+	})
+}
+
 func TestPagesAreShortWhileAllCustomersRoomIsTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		service := New(Config{PageBytes: 128 << 20})

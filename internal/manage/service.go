@@ -42,7 +42,7 @@ type Service struct {
 	keys          keyCache
 	strangers     *semaphore.Weighted
 	operatorPages *semaphore.Weighted
-	customerPages *semaphore.Weighted
+	customerPages sharedPages
 	allowances    webhook.Cache[webhook.AccountKey, allowance]
 }
 
@@ -50,8 +50,8 @@ type Service struct {
 func New(config Config) *Service {
 	config.Defaults.Handshake = config.Defaults.Handshake || config.RequireHandshake
 	return &Service{
-		Config: config, strangers: semaphore.NewWeighted(maxStrangers), operatorPages: semaphore.NewWeighted(operatorPageBytes),
-		customerPages: semaphore.NewWeighted(int64(config.PageBytes)), allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters),
+		Config: config, strangers: semaphore.NewWeighted(maxStrangers), operatorPages: semaphore.NewWeighted(operatorPageRoom),
+		customerPages: newSharedPages(int64(config.PageBytes)), allowances: webhook.NewCache[webhook.AccountKey, allowance](maxLimiters),
 	}
 }
 
