@@ -42,7 +42,9 @@ func newWebServer(handler http.Handler, connections int) *http.Server {
 		WriteTimeout:      2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    32 << 10,
-		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		// WriteTimeout only queues a reset on HTTP/2, which a caller that reads nothing never takes.
+		HTTP2:    &http.HTTP2Config{WriteByteTimeout: 30 * time.Second},
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	newCallers(connections).watch(web)
 	return web

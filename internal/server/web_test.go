@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"net"
@@ -12,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/net/http2"
 )
 
 // pipes is a listener without sockets, so that a test's clock can jump.
@@ -112,6 +115,18 @@ func TestTheTimeoutsFromBothSides(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnHTTP2CallerThatReadsNothingIsCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := bytes.NewBufferString(http2.ClientPreface)
+		_ = http2.NewFramer(start, nil).WriteSettings()
+		conn := servePipes(t, 10).dial(start.String())
+		time.Sleep(30*time.Second + time.Millisecond)
+		if n, err := conn.Read(make([]byte, 1)); err == nil {
+			t.Errorf("the connection is open, and gave %d bytes", n)
+		}
+	})
 }
 
 func TestAConnectionTooManyClosesTheLongestQuiet(t *testing.T) {
