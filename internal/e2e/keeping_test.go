@@ -29,6 +29,22 @@ func TestASenderWithoutAnArchiveUsesTheOthers(t *testing.T) {
 	}
 }
 
+func TestAStartWithNoArchiveWritesNothingToTheOldOne(t *testing.T) {
+	in, directory := onSQLite(t), t.TempDir()
+	// The first round of removal begins with the start, so one try could pass by luck.
+	for range 8 {
+		n := in.start(withRetention(0), func(c *server.Config) { c.Archive = directory })
+		id := n.publish("a", "t", "1").ID
+		n.stop()
+		n = in.start(withRetention(time.Millisecond), func(c *server.Config) { c.Archive, c.NoArchive = "", true })
+		awaitGone(n, id)
+		n.stop()
+	}
+	if _, archived := searchDirectory(t, directory); len(archived) > 0 {
+		t.Errorf("it archived %v", archived)
+	}
+}
+
 func TestAVisitorLeavesAnOlderSchemaAsItIs(t *testing.T) {
 	onBoth(t, func(t *testing.T, in *installation) {
 		loadFixture(in, "schema1")

@@ -121,6 +121,10 @@ func (s *Server) checkedArchive(ctx context.Context) (*archive.Archive, error) {
 
 // keepHistory is the leader's work of keeping storage level.
 func (s *Server) keepHistory(ctx context.Context) {
+	select {
+	case <-s.started: // and so has recorded its policy
+	case <-ctx.Done():
+	}
 	routine.Repeat(ctx, time.Second, "cannot read the retention, and will try again", func(ctx context.Context, _ time.Time) error { return s.tidy(ctx) })
 }
 

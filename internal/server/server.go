@@ -53,15 +53,18 @@ type Server struct {
 	metrics    *metrics.Metrics
 	disk       atomic.Pointer[metrics.Disk]
 	leaving    atomic.Bool
+	// started is closed once a start has succeeded.
+	started chan struct{}
 }
 
 // Start returns once the server takes requests.
 func Start(ctx context.Context, config Config, version string) (*Server, error) {
 	config.APIKey = strings.TrimSpace(config.APIKey)
-	s := &Server{config: config, version: version, failed: make(chan error, 1)}
+	s := &Server{config: config, version: version, failed: make(chan error, 1), started: make(chan struct{})}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
+	close(s.started)
 	return s, nil
 }
 
